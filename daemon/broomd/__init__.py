@@ -1,0 +1,1 @@
+"""The service: lines in, maps and metrics out."""

@@ -1,0 +1,85 @@
+"""A cube as the stages see it, and the work on it that they share."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from broomd_sensors.arrays import Floats, Mask, Span
+
+BROAD_BANDS = 16
+_MEDIAN_PIXELS = 4096
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a cube's pixels lie in their scan, and what its sender said of them."""
+
+    scan: str = ""
+    first_line: int = 0
+    first_sample: int = 0
+    sample_step: int = 1
+    """Camera samples in one of the cube's, when they are binned."""
+    missing_lines: tuple[Span, ...] = ()
+    level: str | None = None
+    """The operator's label for the turbidity."""
+    units: Literal["reflectance", "calibrated"] = "reflectance"
+    times_ns: dict[int, int] = field(default_factory=dict)
+    """By scan line, where the lines had them."""
+    positions: dict[int, dict[str, float]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Cube:
+    values: Floats
+    """[lines, bands, samples], float32 and finite: invalid pixels hold the median spectrum. Do not write."""
+    valid: Mask
+    """[lines, samples]. Invalid pixels must not enter statistics or training."""
+    wavelengths_nm: Floats | None = None
+    """[bands], ascending."""
+    origin: Origin = field(default_factory=Origin)
+
+    @cached_property
+    def median_spectrum(self) -> Floats:
+        """[bands], over an even sample of the valid pixels."""
+        return _median_spectrum(self.values, self.valid)
+
+    @cached_property
+    def broad(self) -> Floats:
+        """[lines, broad bands, samples]: the means of up to 16 equal runs of bands."""
+        return broad_band_weights(self.values.shape[1]) @ self.values
+
+    def spectra(self, pixels: Mask) -> Floats:
+        """[pixels, bands] at the pixels marked in [lines, samples]."""
+        lines, samples = np.nonzero(pixels)
+        return self.values[lines, :, samples]
+
+
+def filled_cube(
+    values: Floats, valid: Mask, wavelengths_nm: Floats | None = None, origin: Origin | None = None
+) -> Cube:
+    """Overwrite the invalid pixels of `values` [lines, bands, samples], so that no NaN spreads in a stage."""
+    if not valid.all():
+        fill = _median_spectrum(values, valid)[:, None]
+        for line in np.flatnonzero(~valid.all(axis=1)):
+            values[line][:, ~valid[line]] = fill
+    return Cube(values, valid, wavelengths_nm, origin or Origin())
+
+
+def broad_band_weights(bands: int) -> Floats:
+    """[broad bands, bands]"""
+    count = min(bands, BROAD_BANDS)
+    member = np.arange(bands) * count // bands == np.arange(count)[:, None]
+    return (member / member.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def _median_spectrum(values: Floats, valid: Mask) -> Floats:
+    pixels = np.flatnonzero(valid)
+    if not len(pixels):
+        return np.zeros(values.shape[1], np.float32)
+    if len(pixels) > _MEDIAN_PIXELS:
+        # Golden-ratio steps cannot fall in step with the line's width, as a fixed stride can.
+        pixels = np.sort(pixels[(np.arange(_MEDIAN_PIXELS) * 0.6180339887 % 1 * len(pixels)).astype(int)])
+    lines, samples = np.divmod(pixels, valid.shape[1])
+    return np.median(values[lines, :, samples], axis=0)

@@ -1,0 +1,1 @@
+"""The analyses that run on each cube."""

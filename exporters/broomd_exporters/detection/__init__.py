@@ -1,0 +1,1 @@
+"""Trainers for the detection methods: arrays in, ONNX out."""

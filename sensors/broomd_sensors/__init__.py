@@ -1,0 +1,1 @@
+"""From light to reflectance: files, profiles, references, correction and the line protocol."""
