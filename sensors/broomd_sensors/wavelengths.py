@@ -33,11 +33,11 @@ class Resampling:
         return values[..., self.pick, :] if self.weights is None else self.weights @ values
 
 
-def resampling(source_nm: Floats, target_nm: Floats) -> Resampling:
+def resampling(source_nm: Floats, target_nm: Floats, bridge: bool = False) -> Resampling:
     """Linear interpolation between two ascending grids; the source must cover the target.
 
     A source band stands for the half step on either side of it, so that much overhang is covered.
-    A hole in the source is not bridged if it is wider than 30 nm and four of its usual steps.
+    A hole in the source that is wider than 30 nm and four of its usual steps is refused, unless `bridge`.
     """
     first = int(np.abs(source_nm - target_nm[0]).argmin())
     pick = slice(first, first + len(target_nm))
@@ -51,7 +51,7 @@ def resampling(source_nm: Floats, target_nm: Floats) -> Resampling:
             f"{target_nm[0]:.1f}–{target_nm[-1]:.1f} nm"
         )
     distance = np.abs(target_nm[:, None] - source_nm).min(axis=1)
-    if distance.max() > max(15.0, 2 * step):
+    if not bridge and distance.max() > max(15.0, 2 * step):
         raise InputError(f"there are no bands near {target_nm[distance.argmax()]:.1f} nm")
     position = np.interp(target_nm, source_nm, np.arange(len(source_nm)))
     weights = np.maximum(1 - np.abs(position[:, None] - np.arange(len(source_nm))), 0)

@@ -1,0 +1,211 @@
+"""From raw lines to reflectance: R = (counts − dark) × gain, with the gain worked out once for a scan.
+
+With a full-frame white, gain = panel / (white − dark). With a panel region and the imager's gain frame G,
+gain = G × panel / mean over the region of ((white − dark) × G).
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from broomd_sensors.arrays import Array, Floats, Mask
+from broomd_sensors.calibration import Calibration
+from broomd_sensors.defects import Repairs, find_defects, plan_repairs
+from broomd_sensors.description import Description
+from broomd_sensors.errors import InputError
+from broomd_sensors.references import Reference, ReferenceSet, bright_level, clipping_values, require_lit
+from broomd_sensors.rig import Rig
+from broomd_sensors.window import Window, make_window
+
+_HUGE = 1e15
+"""Fill values such as -3.4e38 are no measurement, and their squares overflow."""
+_MAX_DEAD_SHARE = 0.5
+_WAVELENGTH_SLACK_NM = 1.0
+
+
+@dataclass(frozen=True)
+class Correction:
+    window: Window
+    bad_bands: Mask
+    """[kept bands], before binning: marked bad, or unlit. They do not decide a pixel's validity."""
+    ceiling: float = _HUGE
+    clipped_at: list[int] = field(default_factory=list)
+    dark: Floats | None = None
+    """[kept bands, kept samples]; None for calibrated lines."""
+    gain: Floats | None = None
+    ignored: Mask | None = None
+    """[kept samples, kept bands]: elements whose raw values mean nothing."""
+    repairs: Repairs | None = None
+    references: ReferenceSet = field(default_factory=ReferenceSet)
+    """Those that it was made from."""
+
+    def apply(self, raw: Array, out: Floats | None = None) -> tuple[Floats, Mask]:
+        """[lines, camera bands, camera samples] to float32 [lines, bands, samples] and valid [lines, samples].
+
+        Saturated and non-finite values become NaN and make their pixel invalid. Nothing is clipped to [0, 1].
+        """
+        window = self.window
+        if out is None:
+            out = np.empty((len(raw), *window.shape), np.float32)
+        cropped = window.crop(raw)
+        values = np.empty(cropped.shape, np.float32) if window.binned else out
+        with np.errstate(all="ignore"):
+            np.copyto(values, cropped, casting="unsafe")
+            if self.dark is not None and self.gain is not None:
+                values -= self.dark
+                values *= self.gain
+            valid = self._flag(cropped, values)
+            if self.repairs is not None:
+                self.repairs.apply(values)
+                valid[:, self.repairs.dead_samples] = False
+            if window.binned:
+                window.bin(values, out)
+                valid = valid.reshape(len(raw), -1, window.binning.samples).all(axis=2)
+        return out, valid
+
+    def _flag(self, cropped: Array, values: Floats) -> Mask:
+        """One cheap pass finds the few pixels that need a closer look."""
+        highest = cropped.max(axis=1)
+        valid = highest < min([self.ceiling, *self.clipped_at])
+        empty = ~highest.any(axis=1)
+        if cropped.dtype.kind != "u":
+            lowest = cropped.min(axis=1)
+            valid &= lowest > -_HUGE
+            empty &= ~lowest.any(axis=1)
+        if not valid.all():
+            lines, samples = np.nonzero(~valid)
+            spectra = cropped[lines, :, samples]
+            spoilt = ~((spectra < self.ceiling) & (spectra > -_HUGE))
+            for count in self.clipped_at:
+                spoilt |= spectra == count
+            if self.ignored is not None:
+                spoilt &= ~self.ignored[samples]
+            pixel, band = np.nonzero(spoilt)
+            values[lines[pixel], band, samples[pixel]] = np.nan
+            valid[lines, samples] = ~(spoilt & ~self.bad_bands).any(axis=1)
+        if empty.any():  # a line of zeros is a failed grab, or a hole in a file
+            values[empty], valid[empty] = np.nan, False
+        return valid
+
+    def repaired_elements(self) -> list[list[int]]:
+        """[band, sample] of each dead or hot element that is bridged, in the camera's own numbering."""
+        if self.repairs is None:
+            return []
+        samples = self.repairs.sample + self.window.samples.start
+        return np.stack([self.window.band_indices[self.repairs.band], samples], axis=1).tolist()
+
+
+def make_correction(
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    description: Description,
+    references: ReferenceSet,
+    rig: Rig,
+    calibration: Calibration,
+    keep_bad_bands: bool = False,
+) -> Correction:
+    """For lines of `shape` [bands, samples]. Raises InputError where no true reflectance can be made.
+
+    Bands marked bad and bands without light are left out, unless `keep_bad_bands`.
+    """
+    description = rig.complete(description, shape[0])
+    without = () if keep_bad_bands else description.bad_bands
+    window = make_window(shape, description.wavelengths_nm, rig.crop, rig.binning, without)
+    bad_bands = np.isin(window.band_indices, description.bad_bands)
+    if description.units == "calibrated":
+        return Correction(window, bad_bands, min(description.saturation or _HUGE, _HUGE))
+
+    white, white_dark, dark = _choose(shape, description, references, calibration)
+    response, gain, signal = _gain(white, white_dark, window, description, rig, calibration)
+    defects = find_defects(response, window.crop(dark.mean), signal) | ~(np.isfinite(gain) & (gain > 0))
+    unlit = defects.mean(axis=1) > 0.5
+    if unlit.all():
+        raise InputError("most of the white shows no light. Take it again, or set references.white_region")
+    if unlit.any() and not keep_bad_bands:
+        fewer = replace(description, bad_bands=(*without, *window.band_indices[unlit].tolist()))
+        return make_correction(shape, dtype, fewer, references, rig, calibration)
+    repairs = plan_repairs(defects, unlit)
+    if len(repairs.dead_samples) > _MAX_DEAD_SHARE * defects.shape[1]:
+        raise InputError("most samples of the white are unlit. Take it again, or set references.white_region")
+    gain[unlit] = np.nan
+    ceiling, clipped_at = clipping_values(dtype, description.saturation, float(np.nanmax(white.mean)))
+    return Correction(
+        window=window,
+        bad_bands=bad_bands | unlit,
+        ceiling=min(ceiling, _HUGE),
+        clipped_at=clipped_at,
+        dark=np.ascontiguousarray(window.crop(dark.mean), np.float32),
+        gain=np.ascontiguousarray(gain, np.float32),
+        ignored=np.ascontiguousarray(defects.T),
+        repairs=repairs,
+        references=ReferenceSet(white, (dark,) if dark is white_dark else (dark, white_dark)),
+    )
+
+
+def _choose(
+    shape: tuple[int, ...], description: Description, references: ReferenceSet, calibration: Calibration
+) -> tuple[Reference, Reference, Reference]:
+    """The white, the dark under the white's exposure, and the dark under the scene's."""
+    white = references.white
+    if white is None:
+        raise InputError("there is no white reference. Take or name one")
+    if white.mean.shape != shape:
+        raise InputError(
+            f"the white has {white.mean.shape[0]} bands × {white.mean.shape[1]} samples, and the lines "
+            f"{shape[0]} × {shape[1]}. Take references with the camera as it is now"
+        )
+
+    def dark_under(setting: Description, whose: str) -> Reference:
+        dark = references.dark_for(shape, setting) or calibration.dark_for(shape, setting)
+        if dark is None:
+            held = [
+                f"{d.mean.shape[0]} × {d.mean.shape[1]}, {d.description.exposure_text()}"
+                for d in references.darks
+            ]
+            raise InputError(
+                f"there is no dark reference for the {whose} exposure and geometry ({shape[0]} × {shape[1]}, "
+                f"{setting.exposure_text()}){'; there is for ' if held else ''}{' and '.join(held)}. Take or name one"
+            )
+        return dark
+
+    if description.same_exposure(white.description):
+        stated = white.description if description.exposure_ms is None else description
+        dark = white_dark = dark_under(stated, "scene's")
+    else:
+        dark, white_dark = dark_under(description, "scene's"), dark_under(white.description, "white's")
+    for kind, reference in (("white", white), ("dark", dark)):
+        theirs, ours = reference.description.wavelengths_nm, description.wavelengths_nm
+        if theirs and ours and np.abs(np.subtract(theirs, ours)).max() > _WAVELENGTH_SLACK_NM:
+            raise InputError(f"the {kind}'s wavelengths are not the scene's. Use this camera's references")
+    return white, white_dark, dark
+
+
+def _gain(
+    white: Reference,
+    white_dark: Reference,
+    window: Window,
+    description: Description,
+    rig: Rig,
+    calibration: Calibration,
+) -> tuple[Floats, Floats, float]:
+    """Each kept element's response and gain, [bands, samples], and the white's counts above its dark."""
+    shape, region = white.mean.shape, rig.references.white_region
+    on_panel = window.samples if region is None else slice(*(region.samples or (0, shape[1])))
+    lit, unlit = white.mean[window.bands][:, on_panel], white_dark.mean[window.bands][:, on_panel]
+    require_lit(lit, unlit, white.description.saturation)
+    signal = lit.astype(np.float64) - unlit
+    panel = calibration.panel_at(window.unbinned_nm, len(signal))[:, None]
+    panel = panel / description.signal_ratio(white.description)
+    level = bright_level(signal)
+    with np.errstate(all="ignore"):
+        if region is None or (region.samples is None and calibration.gain is None):
+            return signal, panel / signal, level
+        frame = calibration.gain_for(shape, description)[window.bands]
+        radiance = signal * frame[:, on_panel]
+        usable = ~find_defects(radiance, unlit, level)
+        spectrum = np.where(usable, radiance, 0).sum(axis=1, keepdims=True) / usable.sum(
+            axis=1, keepdims=True
+        )
+        response = spectrum / frame[:, window.samples]
+        return response, panel / response, level
