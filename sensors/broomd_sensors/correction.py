@@ -41,7 +41,7 @@ class Correction:
     """Those that it was made from."""
 
     def apply(self, raw: Array, out: Floats | None = None) -> tuple[Floats, Mask]:
-        """[lines, camera bands, camera samples] to float32 [lines, bands, samples] and valid [lines, samples].
+        """The camera's lines to float32 [lines, bands, samples], and which of [lines, samples] are valid.
 
         Saturated and non-finite values become NaN and make their pixel invalid. Nothing is clipped to [0, 1].
         """
@@ -61,7 +61,7 @@ class Correction:
                 valid[:, self.repairs.dead_samples] = False
             if window.binned:
                 window.bin(values, out)
-                valid = valid.reshape(len(raw), -1, window.binning.samples).all(axis=2)
+                valid = np.logical_and.reduce(valid.reshape(len(raw), -1, window.binning.samples), axis=2)
         return out, valid
 
     def _flag(self, cropped: Array, values: Floats) -> Mask:
@@ -165,7 +165,8 @@ def _choose(
             ]
             raise InputError(
                 f"there is no dark reference for the {whose} exposure and geometry ({shape[0]} × {shape[1]}, "
-                f"{setting.exposure_text()}){'; there is for ' if held else ''}{' and '.join(held)}. Take or name one"
+                f"{setting.exposure_text()}){', only for ' if held else ''}{' and '.join(held)}. "
+                "Take or name one"
             )
         return dark
 

@@ -12,7 +12,7 @@ from broomd_sensors.window import Window, make_window
 
 MIN_SHARE_OF_LINES = 0.9
 MAX_DARKS = 8
-_FULL_SCALES = (1023, 4095, 16383)
+_FULL_SCALES = (1023, 4095, 16383, 65535)
 _MAX_CLIPPED_SHARE = 0.02
 """Beyond what hot elements explain: the exposure is too long."""
 
@@ -35,10 +35,8 @@ def clipping_values(dtype: np.dtype, saturation: float | None, brightest: float)
     """
     if saturation is not None:
         return saturation, []
-    if dtype.kind == "f":
-        return np.inf, []
     # Twelve bits at the top of a 16-bit word clip at 65520.
-    ceiling = 65520 if dtype.kind == "u" and dtype.itemsize == 2 else np.iinfo(dtype).max
+    ceiling = np.inf if dtype.kind == "f" else 65520 if dtype.str[1:] == "u2" else np.iinfo(dtype).max
     return ceiling, [scale for scale in _FULL_SCALES if brightest <= scale < ceiling]
 
 
@@ -173,15 +171,16 @@ def _require_dark(dark: Reference, white: Reference | None, window: Window) -> N
     lit = saturation is not None and level > 0.25 * saturation
     if white is not None and not lit:
         white_frame = window.crop(white.mean)
-        # A white no brighter than every dark would be the one at fault, and is refused when it is used.
-        shows_lamp = np.ptp(_band_levels(frame)) > max(0.2 * level, 0.1 * np.ptp(_band_levels(white_frame)))
-        lit = bool(shows_lamp) and level > 0.25 * bright_level(white_frame) > 4
+        shows_lamp = _band_range(frame) > max(0.2 * level, 0.1 * _band_range(white_frame))
+        lit = shows_lamp and level > 0.25 * bright_level(white_frame) > 4
     if lit:
         raise InputError(
             f"the dark reaches {level:.0f} counts, as if light fell on it. Cap the lens and retake it"
         )
 
 
-def _band_levels(frame: Floats) -> Floats:
+def _band_range(frame: Floats) -> float:
+    """Between the brightest band and the dimmest: a lamp's spectrum shows in it, a dark's pattern does not."""
     known = np.isfinite(frame)
-    return (np.where(known, frame, 0).sum(axis=1) / np.maximum(known.sum(axis=1), 1))[known.any(axis=1)]
+    means = np.where(known, frame, 0).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
+    return float(np.ptp(means[known.any(axis=1)])) if known.any() else 0.0

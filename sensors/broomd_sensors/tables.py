@@ -16,7 +16,7 @@ from broomd_sensors.text import read_text
 from broomd_sensors.wavelengths import resampling, to_nanometres
 
 MAX_TABLE_BYTES = 8 << 20
-_SEPARATORS = ";\t,| "
+SEPARATORS = ";\t,|"
 """The comma comes after those that decimal commas go with."""
 
 Row = tuple[int, list[str]]
@@ -24,7 +24,7 @@ Row = tuple[int, list[str]]
 
 
 def read_rows(
-    path: Path, begins_table: Callable[[list[str]], bool], wanted: str
+    path: Path, begins_table: Callable[[list[str]], bool], wanted: str, separators: str = SEPARATORS
 ) -> tuple[list[Row], list[Row]]:
     """The non-empty rows before the first that `begins_table`, and those from it on.
 
@@ -32,7 +32,7 @@ def read_rows(
     """
     text = read_text(path, MAX_TABLE_BYTES)
     best: tuple[list[Row], list[Row]] | None = None
-    for separator in sorted(_SEPARATORS, key=lambda mark: mark not in text):
+    for separator in sorted(separators, key=lambda mark: mark not in text):
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
         try:
             rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
@@ -88,7 +88,8 @@ _POSITION = re.compile(r"wave|lambda|λ|^wl|(?<![a-z])(nm|[µμu]m)\b|micro|nano
 
 def read_spectrum(path: Path) -> Spectrum:
     """Wavelength and value in two columns or two rows; or band number and value; or the values alone."""
-    titles, rows = read_rows(path, _all_numbers, "rows of numbers. Give wavelength and value in two columns")
+    wanted = "rows of numbers. Give wavelength and value in two columns"
+    titles, rows = read_rows(path, _all_numbers, wanted, SEPARATORS + " ")
     used = [at for at, cell in enumerate(rows[0][1]) if cell]
     table = np.array([_numbers(path, row, used) for row in rows])
     heading = titles[-1][1] if titles else []

@@ -1,0 +1,216 @@
+"""A cube on disk with its references: finding them, and telling counts from reflectance."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from broomd_sensors.arrays import Array
+from broomd_sensors.calibration import Calibration
+from broomd_sensors.correction import Correction, make_correction
+from broomd_sensors.description import Description, Kind
+from broomd_sensors.envi.reader import DATA_SUFFIXES, EnviFile, find_beside, open_envi
+from broomd_sensors.errors import InputError
+from broomd_sensors.protocol import Lines
+from broomd_sensors.references import Averager, ReferenceSet
+from broomd_sensors.rig import Rig
+from broomd_sensors.sidecar import Sidecar, read_sidecar
+
+_REFLECTANCE_RANGE = (-0.5, 1.5)
+"""Of the 1st and 99th percentiles: noise goes below zero, and glints above one."""
+_PROBED_LINES = 8
+
+
+@dataclass(frozen=True)
+class Source:
+    """A cube as the user names it."""
+
+    cube: Path
+    darks: tuple[Path, ...] = ()
+    white: Path | None = None
+    calibrated: bool = False
+    level: str | None = None
+    mask: Path | None = None
+    sequence: str | None = None
+
+
+@dataclass(frozen=True)
+class Capture:
+    file: EnviFile
+    description: Description
+    sidecar: Sidecar | None = None
+    references: tuple[tuple[Kind, EnviFile], ...] = ()
+    """Darks, then the white. Of two darks for one exposure, the later counts."""
+    is_reflectance: bool = True
+    """As it is or once corrected; False for values that the user only calls calibrated."""
+    divisor: float = 1.0
+
+    @property
+    def scan(self) -> str:
+        return self.sidecar.scan if self.sidecar else self.file.name
+
+    @property
+    def first_line(self) -> int:
+        return self.sidecar.first_line if self.sidecar else 0
+
+    @property
+    def stop_line(self) -> int:
+        return self.first_line + self.file.header.lines
+
+    def lines(self) -> Iterator[Lines]:
+        """In order and in small blocks, without those that a recording lacks."""
+        first, cuts = self.first_line, self.sidecar.cuts if self.sidecar else set()
+        whole = [{"index": 0, "count": self.file.header.lines}]
+        for block in self.sidecar.blocks if self.sidecar else whole:
+            start, stop = block["index"] - first, min(block["index"] + block["count"], self.stop_line) - first
+            for at, values in self.file.blocks(start, stop):
+                inside = slice(at - start, at - start + len(values))
+                t_ns, positions = (block.get(key, ())[inside] for key in ("t_ns", "positions"))
+                lines = Lines(self.scan, "scene", first + at, self.converted(values), t_ns, positions)
+                edges = [
+                    lines.index,
+                    *sorted(cut for cut in cuts if lines.index < cut < lines.stop),
+                    lines.stop,
+                ]
+                for low, high in pairwise(edges):
+                    yield replace(lines.part(low, high), cut=low in cuts)
+
+    def correction(self, rig: Rig, calibration: Calibration, keep_bad_bands: bool = False) -> Correction:
+        header = self.file.header
+        references = load_references(self.references, rig)
+        shape = (header.bands, header.samples)
+        try:
+            return make_correction(
+                shape, header.dtype, self.description, references, rig, calibration, keep_bad_bands
+            )
+        except InputError as error:
+            raise InputError(f"{self.file.header_path}: {error}.") from None
+
+    def converted(self, values: Array) -> Array:
+        """The file's [lines, bands, samples] with its scale factor applied, and NaN for its ignore value."""
+        ignored = self.file.header.ignore_value
+        if ignored is None and self.divisor == 1:
+            return values
+        with np.errstate(over="ignore"):
+            scaled = values.astype(np.float32) / np.float32(self.divisor)
+            if ignored is not None:
+                absent = values == ignored
+                # Zero is also what a dark band reads, so it means "no data" only as a whole pixel.
+                np.copyto(scaled, np.nan, where=absent if ignored else absent.all(axis=1, keepdims=True))
+        return scaled
+
+
+def open_capture(source: Source, rig: Rig, counts: bool = False) -> Capture:
+    """`counts` accepts counts without references, for a daemon that has its own."""
+    file = open_envi(source.cube)
+    header, sidecar = file.header, read_sidecar(file.header_path)
+    level = source.level if source.level is not None else sidecar.level if sidecar else None
+    named = bool(source.darks or source.white)
+    if source.calibrated and named:
+        raise InputError(
+            f"{source.cube}: --calibrated uses the values as they are, so leave out the references."
+        )
+    capture = Capture(file, Description.of_header(header, "calibrated", level), sidecar)
+    if source.calibrated or (sidecar and sidecar.units == "calibrated" and not named):
+        return _without_empty_bands(replace(capture, is_reflectance=False))
+    if named and "corrected by" in header.fields:
+        raise InputError(f"{source.cube}: this is reflectance already. Leave out --dark and --white.")
+    if not (named or counts or (sidecar and sidecar.units == "counts")):
+        # Resonon's raw cubes state their full scale as a reflectance scale factor too.
+        raw_resonon = header.scale_factor == header.saturation and header.dtype.kind != "f"
+        if header.scale_factor is not None and not raw_resonon:
+            return _without_empty_bands(replace(capture, divisor=header.scale_factor))
+        if header.dtype.kind == "f" and _in_reflectance_range(_probe(capture)):
+            return _without_empty_bands(capture)
+    description = Description.of_header(header, "counts", level)
+    references = _references_of(file, description, source, rig)
+    found = {kind for kind, _ in references} | ({"dark"} if rig.references.calibration else set())
+    if lacking := [kind for kind in ("dark", "white") if kind not in found and not counts]:
+        raise InputError(
+            f"{source.cube}: the values are not reflectance, and no {' or '.join(lacking)} reference was found. "
+            "Name references with --dark and --white, or pass --calibrated to use the values as they are."
+        )
+    return Capture(file, description, sidecar, references)
+
+
+def load_references(files: Sequence[tuple[Kind, EnviFile]], rig: Rig) -> ReferenceSet:
+    references = ReferenceSet()
+    for kind, file in files:
+        averager = Averager(kind, rig)
+        for index, values in file.blocks():
+            averager.add(index, values)
+        try:
+            reference = averager.finish(file.header.lines, Description.of_header(file.header))
+            references = references.including(kind, reference, rig)
+        except InputError as error:
+            raise InputError(f"{file.header_path}: {error}.") from None
+    return references
+
+
+def _references_of(
+    file: EnviFile, description: Description, source: Source, rig: Rig
+) -> tuple[tuple[Kind, EnviFile], ...]:
+    """Those named come first, then those beside the capture, then the config's."""
+    white_path = (
+        source.white or _beside(file, f"WHITEREF_{file.name}", "whiteReference") or rig.references.white
+    )
+    white = open_envi(white_path) if white_path else None
+    darks = [open_envi(path) for path in source.darks]
+    others = [
+        _beside(file, f"DARKREF_{file.name}", "darkReference"),
+        _beside(file, f"WHITEDARKREF_{file.name}"),
+    ]
+    others += rig.references.dark
+    exposures = [description]
+    if white is not None:
+        exposures.append(Description.of_header(white.header))
+        others.append(_beside(white, f"DARKREF_{white.name.partition('_')[2]}", "darkReference"))
+    for path in filter(None, others):
+        uncovered = [e for e in exposures if not any(_taken_under(dark, e) for dark in darks)]
+        if uncovered:
+            darks.insert(0, open_envi(path))
+    for reference in filter(None, (*darks, white)):
+        theirs, ours = ((f.header.bands, f.header.samples) for f in (reference, file))
+        if theirs != ours:
+            raise InputError(
+                f"{reference.header_path}: it has {theirs[0]} bands × {theirs[1]} samples, but {file.name} has "
+                f"{ours[0]} × {ours[1]}. Use references taken with the same camera settings."
+            )
+    found: list[tuple[Kind, EnviFile]] = [("dark", dark) for dark in darks]
+    return (*found, ("white", white)) if white else tuple(found)
+
+
+def _taken_under(file: EnviFile, description: Description) -> bool:
+    return Description.of_header(file.header).same_exposure(description)
+
+
+def _beside(file: EnviFile, *names: str) -> Path | None:
+    headers = [f"{name}{end}.hdr" for name in names for end in DATA_SUFFIXES]
+    found = find_beside(file.header_path, headers)
+    return None if found == file.header_path else found
+
+
+def _probe(capture: Capture) -> Array:
+    """A few lines from all over the file."""
+    indices = np.unique(np.linspace(0, capture.file.header.lines - 1, _PROBED_LINES).astype(int)).tolist()
+    return np.concatenate([capture.converted(capture.file.read(index, index + 1)) for index in indices])
+
+
+def _in_reflectance_range(lines: Array) -> bool:
+    known = lines[np.isfinite(lines)]
+    if not known.any():
+        return False
+    low, high = np.percentile(known[:: 1 + len(known) // 200_000], [1, 99], method="nearest")
+    return bool(_REFLECTANCE_RANGE[0] <= low and high <= _REFLECTANCE_RANGE[1])
+
+
+def _without_empty_bands(capture: Capture) -> Capture:
+    """A band blanked throughout is a bad band, and no reason to give up every pixel."""
+    if capture.file.header.dtype.kind != "f" and capture.file.header.ignore_value is None:
+        return capture
+    known = np.isfinite(_probe(capture)).any(axis=(0, 2))
+    empty = np.flatnonzero(~known).tolist() if known.any() else []
+    bad_bands = tuple(sorted({*capture.description.bad_bands, *empty}))
+    return replace(capture, description=replace(capture.description, bad_bands=bad_bands))
