@@ -1,9 +1,35 @@
 """What labelled pixels say about scores: where to put the threshold, and whether new weights will do."""
 
+from collections.abc import Iterable, Sequence
+
+import cv2
 import numpy as np
 
-from broomd.stages.detection.method import RejectedError
-from broomd_sensors.arrays import Floats
+from broomd.stages.detection.method import Example, RejectedError
+from broomd_exporters.bundle import Target
+from broomd_sensors.arrays import Floats, Mask
+
+_SMALLEST_OBJECT = 0.05
+"""Of the taught area. Murky water can leave only the top of a target above the threshold."""
+
+
+def calibrated_target(name: str, examples: Sequence[Example], maps: Sequence[Floats]) -> Target:
+    """A target's threshold and size, from its scores [lines, samples] in each taught scan."""
+    masks = [example.targets.get(name, np.zeros_like(example.background)) for example in examples]
+    threshold, _ = best_f1_threshold(
+        np.concatenate([scores[mask] for scores, mask in zip(maps, masks, strict=True)]),
+        np.concatenate([scores[example.background] for scores, example in zip(maps, examples, strict=True)]),
+    )
+    area_px = object_area_px(masks)
+    min_area_px = max(1, round(_SMALLEST_OBJECT * area_px))
+    return Target(name=name, threshold=threshold, area_px=area_px, min_area_px=min_area_px)
+
+
+def object_area_px(masks: Iterable[Mask]) -> int:
+    """The area of the object that the median marked pixel is in, so that stray specks do not count."""
+    statistics = [cv2.connectedComponentsWithStats(mask.astype(np.uint8))[2] for mask in masks]
+    areas = np.concatenate([rows[1:, cv2.CC_STAT_AREA] for rows in statistics])
+    return int(np.quantile(areas, 0.5, weights=areas, method="inverted_cdf"))
 
 
 def best_f1_threshold(target: Floats, background: Floats) -> tuple[float, float]:

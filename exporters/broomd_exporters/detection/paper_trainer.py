@@ -1,0 +1,150 @@
+"""All the torch of the `autoencoder` and `paper` methods: arrays in, arrays and ONNX out."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from broomd_exporters.detection import scene_networks, unmixing_training
+from broomd_exporters.detection.paper_schedules import Adaptation, ContextFit, FieldFit, Teaching
+from broomd_exporters.detection.scene_networks import ContextNetwork, FieldEstimator
+from broomd_exporters.detection.unmixing import SCENE_COMPONENTS, Autoencoder, LineScores, Measures, Residuals
+from broomd_exporters.detection.vca import vertex_components
+from broomd_exporters.export import export_graph, load_weights, swap_weights, torch_device, weights_of
+from broomd_exporters.runtime import Device
+from broomd_sensors.arrays import Array, Floats
+
+Weights = Mapping[str, Array]
+Network = TypeVar("Network", bound=nn.Module)
+
+_CUTS = {"lines": LineScores, "measures": Measures, "residuals": Residuals}
+_FREE_AXES = {
+    "lines": {0: "n", 2: "samples"},
+    "gain": {0: "n", 2: "samples"},
+    "linear": {0: "k"},
+    "quadratic": {0: "j"},
+    "patches": {0: "n"},
+}
+
+
+class Trainer:
+    """Wherever a method takes `like`, it is an earlier graph of that network, and saves a second export."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = torch_device(device)
+
+    def teach(
+        self,
+        target: Floats,
+        background: Floats,
+        prior: Floats,
+        typical: float,
+        settings: Teaching,
+        rng: np.random.Generator,
+        progress: Callable[[float], None],
+    ) -> Weights:
+        """An autoencoder for the two classes' [pixels, bands]. Eq. 4 starts its last endmember at `prior`."""
+        model = self._fresh(lambda: Autoencoder(len(prior), typical), rng)
+        scene = vertex_components(np.concatenate([target, background]), SCENE_COMPONENTS, rng)
+        with torch.no_grad():
+            model.endmembers.weight[..., 0] = self._tensor(np.vstack([scene, prior]).T.clip(0) / typical)
+        unmixing_training.teach(
+            model, (self._tensor(target), self._tensor(background)), settings, rng, progress
+        )
+        return weights_of(model)
+
+    def adapt_round(
+        self,
+        student: Weights,
+        teacher: Weights,
+        older: Weights | None,
+        start: Weights,
+        anchors: Floats,
+        anchor_weights: Floats,
+        replay: tuple[Floats, Floats],
+        settings: Adaptation,
+        rng: np.random.Generator,
+    ) -> tuple[Weights, Weights]:
+        """The student and the teacher after `unmixing_training.adapt_round`, which states the axes."""
+        learning, following = self._autoencoder(student), self._autoencoder(teacher)
+        unmixing_training.adapt_round(
+            learning,
+            following,
+            self._autoencoder(older) if older else None,
+            self._autoencoder(start),
+            self._tensor(anchors),
+            self._tensor(anchor_weights),
+            (self._tensor(replay[0]), self._tensor(replay[1])),
+            settings,
+            rng,
+        )
+        return weights_of(learning), weights_of(following)
+
+    def autoencoder_graphs(
+        self, weights: Weights, spectra: Floats, names: Iterable[str], like: Mapping[str, bytes]
+    ) -> dict[str, bytes]:
+        """Any of `lines`, `measures` and `residuals`, each checked against torch on [pixels, bands]."""
+        model = self._autoencoder(weights)
+        bands = spectra.shape[1]
+        lines = np.resize(spectra, (2, 32, bands)).transpose(0, 2, 1).astype(np.float32, order="C")
+        rows = np.eye(7, bands, dtype=np.float32) / np.abs(lines).max(initial=1e-6)
+        further = {
+            "gain": np.linspace(0.7, 1.4, 64, dtype=np.float32).reshape(2, 1, 32),
+            "linear": rows[:4],
+            "quadratic": rows[:3] ** 2,
+        }
+        return {
+            name: _graph(
+                _CUTS[name](model),
+                {"lines": lines, **(further if name == "measures" else {})},
+                like.get(name),
+            )
+            for name in names
+        }
+
+    def fit_field(
+        self, start: Weights, images: Floats, settings: FieldFit, rng: np.random.Generator, like: bytes | None
+    ) -> tuple[Weights, bytes]:
+        """The field estimator, from `start` unless that is empty. See `scene_networks.fit_field`."""
+        model = self._fresh(FieldEstimator, rng, start)
+        scene_networks.fit_field(model, self._tensor(images), settings)
+        return weights_of(model), _graph(model, {"intensity": images[None, :1]}, like)
+
+    def fit_context(
+        self,
+        start: Weights,
+        patches: Floats,
+        settings: ContextFit,
+        rng: np.random.Generator,
+        like: bytes | None,
+    ) -> tuple[Weights, bytes]:
+        """The context network, from `start` unless that is empty. See `scene_networks.fit_context`."""
+        model = self._fresh(ContextNetwork, rng, start)
+        scene_networks.fit_context(model, self._tensor(patches), settings, rng)
+        return weights_of(model), _graph(model, {"patches": patches[[0, -1]]}, like)
+
+    def _autoencoder(self, weights: Weights) -> Autoencoder:
+        bands = len(weights["endmembers.weight"])
+        return self._fresh(lambda: Autoencoder(bands), np.random.default_rng(0), weights)
+
+    def _fresh(
+        self, build: Callable[[], Network], rng: np.random.Generator, weights: Weights | None = None
+    ) -> Network:
+        """Built on the CPU, so that a seed means the same on every device; torch's own seed is put back."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(rng.integers(2**63)))
+            model = build()
+        if weights:
+            load_weights(model, weights)
+        return model.to(self._device)
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.tensor(array, dtype=torch.float32, device=self._device)
+
+
+def _graph(module: nn.Module, example: Mapping[str, Array], like: bytes | None) -> bytes:
+    if like is not None:
+        return swap_weights(like, module, example)
+    return export_graph(module, example, ["result"], _FREE_AXES)

@@ -1,0 +1,142 @@
+"""The autoencoder's two objectives and their loops: Eq. 6 on taught pixels, and Eq. 50 on pseudo-anchors."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.utils import parameters_to_vector
+
+from broomd_exporters.detection.paper_schedules import Adaptation, Optimiser, Teaching
+from broomd_exporters.detection.unmixing import Autoencoder
+
+_EPSILON = 1e-6
+
+
+def balanced_cross_entropy(scores: Tensor, smoothing: float, weights: Tensor | None = None) -> Tensor:
+    """L_BBCE for [pixels] whose first half is target and second half background.
+
+    Each class counts for a half, and `weights` [pixels] share that half out within it.
+    """
+    scores = scores.reshape(2, -1).clamp(_EPSILON, 1 - _EPSILON)
+    labels = scores.new_tensor([[1 - smoothing], [smoothing]]).expand_as(scores)
+    losses = functional.binary_cross_entropy(scores, labels, reduction="none")
+    if weights is None:
+        return losses.mean()
+    weights = weights.reshape(2, -1)
+    return ((losses * weights).sum(dim=1) / weights.sum(dim=1)).mean()
+
+
+def abundance_penalty(abundances: Tensor) -> Tensor:
+    """Eq. 7, for [n, components, samples]."""
+    deviations = abundances - abundances.mean(dim=1, keepdim=True)
+    return -torch.log10(deviations.square().mean(dim=1) + _EPSILON).sum()
+
+
+def teach(
+    model: Autoencoder,
+    classes: tuple[Tensor, Tensor],
+    settings: Teaching,
+    rng: np.random.Generator,
+    progress: Callable[[float], None],
+) -> None:
+    """Minimise Eq. 6 on the target's and the background's [pixels, bands]."""
+    optimiser = _adam(model.train(), settings, settings.learning_rate)
+    # Up over the first tenth of the steps, then down to nothing, so that the last batch leaves no mark.
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda step: min(10 * (step + 1) / settings.steps, 1 - step / settings.steps)
+    )
+    for step in range(settings.steps):
+        abundances, errors = model(_columns(_balanced_batch(classes, settings.batch_px, rng)))
+        loss = (
+            settings.supervised_weight * balanced_cross_entropy(abundances[0, -1], settings.label_smoothing)
+            + settings.reconstruction_weight * errors.mean()
+            + settings.abundance_weight * abundance_penalty(abundances)
+        )
+        _descend(model, optimiser, loss)
+        schedule.step()
+        progress((step + 1) / settings.steps)
+
+
+def adapt_round(
+    student: Autoencoder,
+    teacher: Autoencoder,
+    older: Autoencoder | None,
+    start: Autoencoder,
+    anchors: Tensor,
+    anchor_weights: Tensor,
+    replay: tuple[Tensor, Tensor],
+    settings: Adaptation,
+    rng: np.random.Generator,
+) -> None:
+    """Line 7 of Algorithm 1: a fresh Adam on Eq. 50, and Eq. 52 after each step.
+
+    `anchors` is [2, pixels, bands] and `anchor_weights` [2, pixels], positives first. `replay` is the taught
+    target's and background's [pixels, bands], and `start` the student as the level began.
+    """
+    optimiser = _adam(student.train(), settings, settings.learning_rate)
+    origin = parameters_to_vector(start.parameters()).detach()
+    guides = [(teacher.eval(), settings.teacher_weight)]
+    if older is not None:
+        guides.append((older.eval(), settings.older_teacher_weight))
+    for _ in range(settings.epochs_per_round):
+        order = torch.as_tensor(rng.permutation(anchors.shape[1]), device=anchors.device)
+        batches = order.tensor_split(-(-len(order) // (settings.batch_px // 2)))
+        for batch in batches[: settings.max_batches_per_epoch]:
+            spectra = anchors[:, batch].flatten(0, 1)
+            count = len(spectra)
+            # One pass, so that BatchNorm sees both waters at once, as its running statistics will.
+            abundances, errors = student(
+                _columns(torch.cat([spectra, _balanced_batch(replay, settings.batch_px, rng)]))
+            )
+            scores, replayed = abundances[0, -1, :count], abundances[0, -1, count:]
+            loss = (
+                settings.pseudo_weight
+                * balanced_cross_entropy(scores, settings.label_smoothing, anchor_weights[:, batch])
+                + settings.replay_weight * balanced_cross_entropy(replayed, settings.label_smoothing)
+                + settings.reconstruction_weight * errors[0, :count].mean()
+                + settings.replay_reconstruction_weight * errors[0, count:].mean()
+                + settings.proximity_weight
+                * functional.mse_loss(parameters_to_vector(student.parameters()), origin)
+            )
+            for guide, weight in guides:
+                with torch.no_grad():
+                    guidance = guide.encoder(_columns(spectra))[0, -1]
+                loss = loss + weight * functional.mse_loss(scores, guidance)
+            _descend(student, optimiser, loss)
+            follow(teacher, student, settings.teacher_momentum)
+
+
+def follow(teacher: Autoencoder, student: Autoencoder, momentum: float) -> None:
+    """Eq. 52, for BatchNorm's statistics as well as the parameters."""
+    for slow, fast in zip(teacher.state_dict().values(), student.state_dict().values(), strict=True):
+        if slow.is_floating_point():
+            slow.lerp_(fast, 1 - momentum)
+
+
+def _adam(model: Autoencoder, settings: Optimiser, learning_rate: float) -> torch.optim.Adam:
+    groups = [
+        {"params": [*model.encoder.parameters(), *model.residual.parameters()]},
+        {"params": [model.endmembers.weight], "lr": learning_rate * settings.endmember_rate},
+    ]
+    return torch.optim.Adam(groups, learning_rate, weight_decay=settings.weight_decay, fused=True)
+
+
+def _descend(model: Autoencoder, optimiser: torch.optim.Adam, loss: Tensor) -> None:
+    optimiser.zero_grad()
+    loss.backward()
+    optimiser.step()
+    with torch.no_grad():
+        model.endmembers.weight.clamp_(min=0)
+
+
+def _balanced_batch(classes: tuple[Tensor, Tensor], size: int, rng: np.random.Generator) -> Tensor:
+    """[size, bands], half from each class: a batch drawn from the scene may hold none of a small target."""
+    draws = [torch.as_tensor(rng.integers(len(pool), size=size // 2), device=pool.device) for pool in classes]
+    return torch.cat([pool.index_select(0, draw) for pool, draw in zip(classes, draws, strict=True)])
+
+
+def _columns(spectra: Tensor) -> Tensor:
+    """[pixels, bands] as one line, [1, bands, pixels]."""
+    return spectra.T[None].contiguous()
