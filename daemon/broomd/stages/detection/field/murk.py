@@ -1,0 +1,71 @@
+"""Random water, lamps and camera faults over a staged scene.
+
+The water is the plainest model there is, x = t·floor + (1 − t)·veil with t = exp(−depth), drawn over far
+wider ranges than any one site has. It is meant to cover real water, and not to resemble any.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from broomd.stages.detection.field.cells import Cells, blurred
+from broomd.stages.detection.field.material import Scene
+from broomd.stages.detection.field.randomness import log_uniform, smooth_field, smooth_spectrum, white_noise
+from broomd.stages.detection.field.staging import Stage
+from broomd_sensors.arrays import Floats
+
+MAX_DEPTH = 3.2
+"""Optical depth to the floor, beyond that of the taught scans: 4% of the floor's contrast is left."""
+
+
+@dataclass(frozen=True)
+class Water:
+    depth: Floats
+    """[bands]: optical depth to the floor."""
+    veil: Floats
+    """[bands]: what the camera would see if there were no floor."""
+    cast: Floats
+    """[bands]: the lamp's colour and strength, against the white reference."""
+    noise: float
+    """The deviation in one cell and band, as a share of the mean level."""
+
+
+def random_water(floor: Floats, rng: np.random.Generator) -> Water:
+    """Over a floor of spectrum `floor` [bands]."""
+    bands, level = len(floor), float(np.abs(floor).mean())
+    clear = rng.random() < 0.2
+    depth = 0.0 if clear else rng.uniform(0, MAX_DEPTH)
+    colour = level + (np.abs(floor) - level) * rng.choice([0, rng.random()])
+    veil = colour * smooth_spectrum(rng, bands, log_uniform(rng, 0.03, 0.35)) * log_uniform(rng, 0.5, 4)
+    cast = smooth_spectrum(rng, bands, log_uniform(rng, 0.01, 0.25)) * log_uniform(rng, 0.7, 1.4)
+    noise = log_uniform(rng, 3e-4, 5e-3 if clear else 1.5e-2)
+    return Water(depth * smooth_spectrum(rng, bands, 0.1), veil.astype(np.float32), cast, noise)
+
+
+def submerged(stage: Stage, water: Water, rng: np.random.Generator) -> Scene:
+    values = stage.scene.cells.values
+    side, _, bands = values.shape
+    depth = float(water.depth.mean())
+    if depth > 0:
+        plumes = smooth_field(rng, side, log_uniform(rng, 16, 64)) + 0.4 * smooth_field(rng, side, 8)
+        path = (1 - rng.uniform(0, 0.7) * stage.height) * np.exp(log_uniform(rng, 0.01, 0.2) * plumes)
+        # Light scattered forwards still arrives, but from round about.
+        sharp = np.exp(-path * depth * rng.uniform(0, 1.2))[..., None]
+        haze = blurred(values, log_uniform(rng, 0.6, 3.0))
+        through = np.exp(path[..., None] * -water.depth)
+        glow = 1 + log_uniform(rng, 0.003, 0.05) * smooth_field(rng, side, log_uniform(rng, 16, 64))
+        veil = glow[..., None] * water.veil
+        values = (haze + sharp * (values - haze) - veil) * through + veil
+        if rng.random() < 0.5:
+            values = blurred(values, 0.3 + depth * rng.uniform(0, 0.5))
+    lamp = np.exp(log_uniform(rng, 0.01, 0.2) * smooth_field(rng, side, rng.uniform(40, 128)))
+    lamp *= 1 + log_uniform(rng, 0.001, 0.02) * rng.standard_normal((side, 1), np.float32)  # flicker
+    lamp *= 1 + log_uniform(rng, 0.001, 0.015) * rng.standard_normal(side, np.float32)  # stripes
+    values = values * lamp[..., None]
+    values *= water.cast * (1 + log_uniform(rng, 2e-4, 5e-3) * white_noise(rng, (side, bands)))
+    level = float(np.abs(values[::8, ::8]).mean())
+    if rng.random() < 0.4:  # glints and bubbles
+        rows, columns = rng.integers(side, size=(2, rng.integers(1, 25)))
+        values[rows, columns] += level * log_uniform(rng, 0.05, 1) * rng.exponential(size=(len(rows), 1))
+    values += white_noise(rng, values.shape) * (level * water.noise * smooth_spectrum(rng, bands, 0.3))
+    return replace(stage.scene, cells=Cells(values, stage.scene.cells.valid))

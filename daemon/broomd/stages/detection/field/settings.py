@@ -1,0 +1,24 @@
+"""What a user may set with `broomd teach --set key=value`."""
+
+from pydantic import Field
+
+from broomd_sensors.settings import Settings
+
+
+class FieldSettings(Settings):
+    steps: int = Field(1100, ge=1, le=100_000)
+    """Training steps at teaching. The number of scenes made for them grows in proportion."""
+    adapt_steps: int = Field(160, ge=1, le=100_000)
+    """Training steps for each epoch."""
+    cell_px: int | None = Field(None, ge=1, le=64)
+    """The side of the square cells that are scored. By default, about a 16th of the target's width."""
+    bands: int = Field(32, ge=1, le=128)
+    """The cube's bands are averaged into at most this many."""
+    threshold: float = Field(0.5, gt=0, lt=1)
+    """The score from which a pixel is a target's."""
+    min_area: float = Field(0.08, ge=0, le=1)
+    """The smallest object that is reported, as a share of the smallest one taught."""
+    recall: bool = True
+    """Use the taught outlines where a scan is shown to hold the same object in the same scene."""
+    max_check_loss: float = Field(0.02, ge=0, le=1)
+    """The AUROC that adapted weights may lose on the held-out taught scans."""

@@ -1,0 +1,168 @@
+"""New clear-water scenes from the taught material: other floors, other objects, the targets elsewhere."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from broomd.stages.detection.field.cells import Cells, blurred
+from broomd.stages.detection.field.material import Material, Scene, Sprite
+from broomd.stages.detection.field.randomness import log_uniform, smooth_field, smooth_spectrum
+from broomd_sensors.arrays import Array, Floats
+
+SIDE_CELLS = 64
+_SMALL_CELLS = 6
+"""Narrower sprites are turned without interpolation, which would dilute their few pure cells."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    scene: Scene
+    height: Floats
+    """[rows, columns], from 0 on the floor to 1 on top of a target."""
+
+
+def staged(material: Material, rng: np.random.Generator) -> Stage:
+    """A square of the taught scans, with or without their targets, and things laid on it."""
+    shape = (SIDE_CELLS, SIDE_CELLS)
+    if rng.random() < 0.2:
+        taught = material.scenes[rng.integers(len(material.scenes))]
+        window = _window(taught.known.shape, rng)
+        values, cover, known = taught.cells.values[window], taught.cover[window], taught.known[window]
+        height = _relief(cover.sum(axis=-1), rng)
+    else:
+        values = _floor(material, rng)
+        cover = np.zeros((*shape, len(material.sprites)), np.float32)
+        known, height = np.ones(shape, bool), np.zeros(shape, np.float32)
+    stage = Stage(Scene(Cells(values, np.ones(shape, bool)), cover, known), height)
+    sun = rng.normal(0, 0.13, 2)
+    for _ in range(rng.choice([0, 0, 1, 2, 3, 4])):
+        _lay_other(stage, material, sun, rng)
+    for target, sprites in enumerate(material.sprites):
+        crowd = 3 if sprites[0].width_cells < _SMALL_CELLS else 1
+        copies = rng.choice([0, 1, 1, 1, 2, 2]) * crowd - cover[..., target].any()
+        for _ in range(copies if rng.random() < 2 / len(material.sprites) else 0):
+            sprite = sprites[rng.integers(len(sprites))]
+            size = log_uniform(rng, 0.6, 1.5) if rng.random() < 0.75 else log_uniform(rng, 0.25, 2.4)
+            tint = smooth_spectrum(rng, values.shape[-1], 0.02) * log_uniform(rng, 0.85, 1.18)
+            _lay(stage, Sprite(sprite.values * tint, sprite.cover), size, sun, target, rng)
+    return stage
+
+
+def _window(shape: tuple[int, ...], rng: np.random.Generator) -> tuple[Array, Array]:
+    """Indices of a square somewhere in an image of `shape`, zoomed a little and mirrored at the edges."""
+    zoom = 1.0 if rng.random() < 0.5 else log_uniform(rng, 0.7, 1.6)
+
+    def along(size: int) -> Array:
+        start = rng.uniform(-0.2 * SIDE_CELLS, max(size - 0.8 * SIDE_CELLS * zoom, 0))
+        index = np.floor(start + zoom * np.arange(SIDE_CELLS)).astype(int) % (2 * size)
+        return np.minimum(index, 2 * size - 1 - index)
+
+    return along(shape[0])[:, None], along(shape[1])
+
+
+def _floor(material: Material, rng: np.random.Generator) -> Floats:
+    floor = material.floors[rng.integers(len(material.floors))]
+    values = floor[_window(floor.shape, rng)]
+    bands = values.shape[-1]
+    if rng.random() < 0.4:  # a smoother or a rougher floor
+        mean = values.mean(axis=(0, 1))
+        values = mean + (values - mean) * log_uniform(rng, 0.3, 1.5)
+    if rng.random() < 0.35:  # of another colour
+        values *= smooth_spectrum(rng, bands, 0.12) * log_uniform(rng, 0.6, 1.6)
+    for _ in range(rng.choice([0, 1, 1, 2])):  # with patches of silt, growth or stain
+        field = smooth_field(rng, SIDE_CELLS, log_uniform(rng, 6, 40))
+        share = np.clip((field - rng.uniform(0, 1.3)) * log_uniform(rng, 0.5, 4), 0, rng.uniform(0.4, 1))
+        tint = _other_spectrum(material, floor, rng) / _nonzero(values.mean(axis=(0, 1)))
+        values *= 1 + share[..., None] * (tint.clip(0.1, 10) - 1)
+    if rng.random() < 0.2:  # and a joint or a groove across it
+        rows, columns = np.mgrid[:SIDE_CELLS, :SIDE_CELLS].astype(np.float32)
+        distance = np.abs(rows + rng.choice([0, rng.normal(0, 0.5)]) * columns - rng.uniform(0, SIDE_CELLS))
+        share = np.clip(log_uniform(rng, 1, 6) - distance, 0, 1).astype(np.float32)
+        tint = smooth_spectrum(rng, bands, 0.1) * log_uniform(rng, 0.25, 1.8)
+        values *= 1 + share[..., None] * (tint - 1)
+    return values
+
+
+def _other_spectrum(material: Material, floor: Floats, rng: np.random.Generator) -> Floats:
+    """[bands], of something that is no target: kin to the floor, or to a target but distinctly off."""
+    spectrum = floor[rng.integers(floor.shape[0]), rng.integers(floor.shape[1])]
+    if rng.random() < 0.4:
+        kin = material.target_spectra[rng.integers(len(material.target_spectra))]
+        spectrum = spectrum + (kin - spectrum) * rng.uniform(0.3, 1)
+        return (
+            spectrum
+            * smooth_spectrum(rng, len(kin), rng.uniform(0.08, 0.3), exact=True)
+            * log_uniform(rng, 0.6, 1.6)
+        )
+    return (
+        spectrum * smooth_spectrum(rng, len(spectrum), log_uniform(rng, 0.02, 0.4)) * log_uniform(rng, 0.4, 2)
+    )
+
+
+def _nonzero(spectrum: Floats) -> Floats:
+    return np.maximum(spectrum, 1e-3 * np.abs(spectrum).max() + np.float32(1e-20))
+
+
+def _lay_other(stage: Stage, material: Material, sun: Floats, rng: np.random.Generator) -> None:
+    """A target's shape and texture in another material, so that being an object is not enough."""
+    target = rng.integers(len(material.sprites))
+    sprite = material.sprites[target][rng.integers(len(material.sprites[target]))]
+    spectrum = _other_spectrum(material, material.floors[rng.integers(len(material.floors))], rng)
+    shading = sprite.values.mean(axis=-1, keepdims=True) / _nonzero(material.target_spectra[target]).mean()
+    _lay(stage, Sprite(shading * spectrum, sprite.cover), log_uniform(rng, 0.2, 1.3), sun, None, rng)
+
+
+def _lay(
+    stage: Stage, sprite: Sprite, size: float, sun: Floats, target: int | None, rng: np.random.Generator
+) -> None:
+    """Turn, stretch and place `sprite` at `size` times its own, with a shadow `sun` [2] widths away."""
+    width = float(np.clip(sprite.width_cells * size, min(sprite.width_cells, 2.0), 0.6 * SIDE_CELLS))
+    angle, stretch = rng.uniform(0, 2 * np.pi), log_uniform(rng, 0.8, 1.25)
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    linear = turn * [stretch * rng.choice([-1, 1]), 1 / stretch] * width / sprite.width_cells
+    centre = (np.array(sprite.cover.shape[::-1]) - 1) / 2
+    motion = np.column_stack([linear, rng.uniform(0, SIDE_CELLS, 2) - linear @ centre])
+    small = sprite.width_cells < _SMALL_CELLS
+    outline = sprite.cover if small or rng.random() < 0.6 else _other_outline(sprite.cover, rng)
+    shape = (SIDE_CELLS, SIDE_CELLS)
+    cover = cv2.warpAffine(outline, motion, shape, flags=cv2.INTER_NEAREST if small else cv2.INTER_LINEAR)
+    scene = stage.scene
+    if rng.random() < 0.8:
+        shift = np.column_stack([np.eye(2), sun * width])
+        shadow = blurred(cv2.warpAffine(cover, shift, shape), 0.3 + width * rng.uniform(0.02, 0.12))
+        scene.cells.values[...] *= 1 - rng.uniform(0.1, 0.65) * shadow[..., None]
+    rows, columns = np.nonzero(cover)
+    back = cv2.invertAffineTransform(motion)
+    across, down = np.rint(back @ [columns, rows, np.ones_like(rows)]).astype(int)
+    spectra = sprite.values[down.clip(0, len(sprite.cover) - 1), across.clip(0, sprite.cover.shape[1] - 1)]
+    share, relief = cover[rows, columns, None], _relief(cover, rng)
+    if not small:  # lit from another side
+        slope = np.tensordot(sun, np.gradient(blurred(relief, 1.0))[::-1], 1) * width * rng.uniform(0, 1)
+        spectra = spectra * (1 + slope[rows, columns, None].clip(-0.4, 0.4))
+    elif rng.random() < 0.5:  # a small object shares its pixels with the floor
+        spectra = spectra + rng.uniform(0, 0.35) * (scene.cells.values[rows, columns] - spectra)
+    scene.cells.values[rows, columns] += share * (spectra - scene.cells.values[rows, columns])
+    scene.cover[rows, columns] *= 1 - share
+    scene.known[rows, columns] |= share[:, 0] > 0.9
+    stage.height[...] += cover * (relief * min(size, 1.0) * rng.uniform(0.6, 1) - stage.height)
+    if target is not None:
+        scene.cover[..., target] += cover
+
+
+def _other_outline(cover: Floats, rng: np.random.Generator) -> Floats:
+    """A random polygon in the box of `cover` [rows, columns], since no two stones have one shape."""
+    corners = rng.choice([4, 4, 5, 7, 12, 20])
+    angles = (np.arange(corners) + 0.5 + rng.uniform(-0.25, 0.25, corners)) * 2 * np.pi / corners
+    half = (np.array(cover.shape[::-1]) - 1) / 2
+    points = half + (half - 1) * (rng.uniform(0.8, 1, corners) * [np.cos(angles), np.sin(angles)]).T
+    outline = np.zeros(cover.shape, np.uint8)
+    cv2.fillPoly(outline, [np.rint(points * 16).astype(np.int32)], 255, cv2.LINE_AA, shift=4)
+    return outline.astype(np.float32) / 255
+
+
+def _relief(cover: Floats, rng: np.random.Generator) -> Floats:
+    """[rows, columns] in [0, 1]: anything from a block to a dome."""
+    depth = cv2.distanceTransform((cover > 0.3).astype(np.uint8), cv2.DIST_L2, 3).clip(0, SIDE_CELLS)
+    rise = np.minimum(depth / (depth.max() * rng.uniform(0.05, 1) + 1e-6), 1)
+    return np.sqrt(rise * (2 - rise))
