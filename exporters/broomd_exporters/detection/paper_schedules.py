@@ -12,11 +12,11 @@ Share = Annotated[float, Field(ge=0, le=1)]
 class Optimiser(Settings):
     """What teaching and adaptation have in common (sections 3.2 and 4.1)."""
 
-    batch_px: int = Field(1024, ge=2)
+    batch_px: int = Field(default=1024, ge=2)
     weight_decay: NonNegativeFloat = 1e-4
     endmember_rate: Share = 0.1
     """The linear decoder's share of the learning rate."""
-    label_smoothing: float = Field(0.05, ge=0, lt=0.5)
+    label_smoothing: float = Field(default=0.05, ge=0, lt=0.5)
 
 
 class Teaching(Optimiser):

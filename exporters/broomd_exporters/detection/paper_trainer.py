@@ -19,6 +19,9 @@ from broomd_sensors.arrays import Array, Floats
 Weights = Mapping[str, Array]
 Network = TypeVar("Network", bound=nn.Module)
 
+_LEAST_SPREAD = 1e-3
+"""Of the typical value: a scene of one colour must not divide by zero."""
+
 _CUTS = {"lines": LineScores, "measures": Measures, "residuals": Residuals}
 _FREE_AXES = {
     "lines": {0: "n", 2: "samples"},
@@ -33,6 +36,7 @@ class Trainer:
     """Wherever a method takes `like`, it is an earlier graph of that network, and saves a second export."""
 
     def __init__(self, device: Device) -> None:
+        self.device = device
         self._device = torch_device(device)
 
     def teach(
@@ -47,8 +51,11 @@ class Trainer:
     ) -> Weights:
         """An autoencoder for the two classes' [pixels, bands]. Eq. 4 starts its last endmember at `prior`."""
         model = self._fresh(lambda: Autoencoder(len(prior), typical), rng)
-        scene = vertex_components(np.concatenate([target, background]), SCENE_COMPONENTS, rng)
+        spectra = np.concatenate([target, background])
+        scene = vertex_components(spectra, SCENE_COMPONENTS, rng)
         with torch.no_grad():
+            model.encoder.centre[:] = self._tensor(spectra.mean(axis=0, dtype=np.float64))
+            model.encoder.spread.fill_(max(float(spectra.std(axis=0).mean()), _LEAST_SPREAD * typical))
             model.endmembers.weight[..., 0] = self._tensor(np.vstack([scene, prior]).T.clip(0) / typical)
         unmixing_training.teach(
             model, (self._tensor(target), self._tensor(background)), settings, rng, progress

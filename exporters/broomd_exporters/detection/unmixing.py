@@ -20,26 +20,27 @@ _MAX_LOGIT = 60.0  # exp() of it, summed over the components, is still far from 
 class Encoder(nn.Module):
     """Eq. 3: spectra [n, bands, samples] on the taught scale to abundances [n, components, samples]."""
 
-    typical: Tensor
+    centre: Tensor
+    spread: Tensor
 
-    def __init__(self, bands: int, typical: float = 1.0) -> None:
+    def __init__(self, bands: int) -> None:
         super().__init__()
         widths = [bands, *(factor * SCENE_COMPONENTS for factor in (18, 9, 6, 3)), COMPONENTS]
         self.layers = nn.ModuleList(nn.Conv1d(wide, narrow, 1) for wide, narrow in pairwise(widths))
         self.norm = nn.BatchNorm1d(COMPONENTS)
-        self.register_buffer("typical", torch.tensor(typical, dtype=torch.float32))
+        self.register_buffer("centre", torch.zeros(bands))
+        self.register_buffer("spread", torch.tensor(1.0))
 
     def forward(self, spectra: Tensor) -> Tensor:
-        return self.abundances(self.first_layer(spectra))
+        return self.abundances(functional.conv1d(spectra, *self.first_layer()))
 
-    def first_layer(self, spectra: Tensor) -> Tensor:
-        # Scaling the weights, not the spectra, lets ONNX Runtime do it once as it loads the graph.
-        first = self.layers[0]
-        return functional.conv1d(spectra, first.get_parameter("weight") / self.typical, self.first_bias)
+    def first_layer(self) -> tuple[Tensor, Tensor]:
+        """Its weight and bias, with (spectrum − centre) / spread folded in.
 
-    @property
-    def first_bias(self) -> Tensor:
-        return self.layers[0].get_parameter("bias")
+        ONNX Runtime works these out once, as it loads the graph, so normalisation costs a line nothing.
+        """
+        weight = self.layers[0].get_parameter("weight") / self.spread
+        return weight, self.layers[0].get_parameter("bias") - weight[..., 0] @ self.centre
 
     def abundances(self, hidden: Tensor) -> Tensor:
         for layer in self.layers[1:]:
@@ -50,9 +51,14 @@ class Encoder(nn.Module):
 
 
 class Autoencoder(nn.Module):
+    """The decoder works in units of `typical`, so that the loss's weights suit data on any scale."""
+
+    typical: Tensor
+
     def __init__(self, bands: int, typical: float = 1.0) -> None:
         super().__init__()
-        self.encoder = Encoder(bands, typical)
+        self.encoder = Encoder(bands)
+        self.register_buffer("typical", torch.tensor(typical, dtype=torch.float32))
         self.endmembers = nn.Conv1d(COMPONENTS, bands, 1, bias=False)
         self.residual = nn.Sequential(
             nn.Conv1d(bands, 9 * SCENE_COMPONENTS, 1),
@@ -68,7 +74,7 @@ class Autoencoder(nn.Module):
         """The abundances, and [n, samples] of mean squared error in Eq. 5, in units of the typical value."""
         abundances = self.encoder(spectra)
         mixture = self.endmembers(abundances)
-        error = mixture + self.residual(mixture) - spectra / self.encoder.typical
+        error = mixture + self.residual(mixture) - spectra / self.typical
         return abundances, (error * error).mean(dim=1)
 
 
@@ -92,9 +98,9 @@ class Measures(LineScores):
         `gain` is [n, 1, samples], `linear` [k, bands] and `quadratic` [j, bands]. Eq. 12 scales a pixel
         by one number, so the first layer's product serves the corrected spectrum too.
         """
-        raw = self.encoder.first_layer(lines)
-        bias = self.encoder.first_bias[:, None]
-        targets = [self.encoder.abundances(hidden)[:, -1:] for hidden in (raw, (raw - bias) * gain + bias)]
+        weight, bias = self.encoder.first_layer()
+        product = functional.conv1d(lines, weight)
+        targets = [self.encoder.abundances(x + bias[:, None])[:, -1:] for x in (product, product * gain)]
         return torch.cat([*targets, linear @ lines, quadratic @ (lines * lines)], dim=1)
 
 

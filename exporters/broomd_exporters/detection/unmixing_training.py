@@ -1,6 +1,7 @@
 """The autoencoder's two objectives and their loops: Eq. 6 on taught pixels, and Eq. 50 on pseudo-anchors."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -116,7 +117,7 @@ def follow(teacher: Autoencoder, student: Autoencoder, momentum: float) -> None:
 
 
 def _adam(model: Autoencoder, settings: Optimiser, learning_rate: float) -> torch.optim.Adam:
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [*model.encoder.parameters(), *model.residual.parameters()]},
         {"params": [model.endmembers.weight], "lr": learning_rate * settings.endmember_rate},
     ]

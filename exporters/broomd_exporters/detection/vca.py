@@ -18,8 +18,8 @@ def vertex_components(spectra: Floats, count: int, rng: np.random.Generator) -> 
     spanned = np.eye(points.shape[1])[:, -1:]
     chosen: list[int] = []
     for _ in range(count):
-        direction = rng.standard_normal(points.shape[1])
-        direction -= spanned @ (np.linalg.pinv(spanned) @ direction)
+        drawn = rng.standard_normal(points.shape[1:])
+        direction = drawn - spanned @ (np.linalg.pinv(spanned) @ drawn)
         chosen.append(int(np.abs(points @ direction).argmax()))
         spanned = points[chosen].T
     return spectra[chosen]
