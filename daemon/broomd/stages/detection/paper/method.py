@@ -1,0 +1,176 @@
+"""The `paper` method: teaching on clear water, and then one level of Algorithm 1 for each epoch."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from broomd.cube import Cube
+from broomd.stages.detection.autoencoder import taught_pixels, with_threshold
+from broomd.stages.detection.calibration import check_held_out, object_area_px, separation
+from broomd.stages.detection.method import Detector, Example, Progress, RejectedError
+from broomd.stages.detection.paper import anchors
+from broomd.stages.detection.paper.context import context_features, context_lesson
+from broomd.stages.detection.paper.detector import PaperDetector
+from broomd.stages.detection.paper.evidence import semantic_scores, target_cues
+from broomd.stages.detection.paper.illumination import field_lesson, log_intensity
+from broomd.stages.detection.paper.memory import Memory, pack_memory, unpack_memory
+from broomd.stages.detection.paper.networks import Networks
+from broomd.stages.detection.paper.observation import Signatures, observe, unit
+from broomd.stages.detection.paper.response import fitting, stage_response, survey
+from broomd.stages.detection.paper.settings import Retention
+from broomd.stages.detection.paper.state import State, Weights, from_bundle, paper_settings, to_bundle
+from broomd_exporters.bundle import Bundle, Manifest
+from broomd_exporters.runtime import Device
+from broomd_sensors.arrays import Floats
+
+_AUTOENCODER_GRAPHS = ("lines", "measures", "residuals")
+_FEWEST_HELD_OUT_PX = 4
+
+
+def teach(
+    examples: Sequence[Example], manifest: Manifest, trainer: Any, seed: int, progress: Progress
+) -> Bundle:
+    """Line 1 of Algorithm 1. The scene networks are fitted to the first scan."""
+    settings = paper_settings(manifest)
+    rng = np.random.default_rng(seed)
+    pixels = taught_pixels(examples, settings.teaching, rng)
+    (target, held_target), (background, held_background) = (
+        _split(spectra, settings.retention) for spectra in (pixels.target, pixels.background)
+    )
+    weights = trainer.teach(
+        target,
+        background,
+        pixels.prior,
+        manifest.scale.typical,
+        settings.teaching,
+        rng,
+        lambda done: progress(0.5 * done),
+    )
+    graphs = trainer.autoencoder_graphs(weights, background, _AUTOENCODER_GRAPHS, like={})
+    progress(0.75)
+    networks = Networks(graphs, trainer.device)
+    replay = (target[: settings.retention.replay_px], background[: settings.retention.replay_px])
+    target_median, background_median = np.median(target, axis=0), np.median(background, axis=0)
+    scan = next(example.cube for example in examples if example.cube.valid.any())
+    state = State(
+        settings=settings,
+        level=0,
+        seed=seed,
+        target_px=object_area_px(mask for example in examples for mask in example.targets.values()),
+        taught_px=scan.valid.size,
+        taught_auroc=separation(networks.abundance(held_target), networks.abundance(held_background)),
+        signatures=Signatures(pixels.prior, unit(target_median), target_median, background_median),
+        replay=replay,
+        held_out=(held_target, held_background),
+        graphs=graphs,
+        student=weights,
+        teacher=weights,
+        older={},
+        field={},
+        context={},
+    )
+    if settings.route != "none":
+        state = _fit_scene(state, scan, trainer, rng)
+    progress(0.95)
+    bundle = to_bundle(state, manifest)
+    bundle = with_threshold(bundle, open_detector(bundle, trainer.device), examples, pixels.name)
+    progress(1.0)
+    return bundle
+
+
+def open_detector(bundle: Bundle, device: Device) -> Detector:
+    return PaperDetector(bundle, device)
+
+
+def adapt(taught: Bundle, current: Bundle, cube: Cube, trainer: Any) -> Bundle:
+    """Lines 3 to 9 of Algorithm 1, at the level after `current`'s."""
+    last = from_bundle(current)
+    settings, level = last.settings, last.level + 1
+    if settings.route == "none":
+        return to_bundle(replace(last, level=level), current.manifest)
+    if np.count_nonzero(cube.valid) < 2:
+        raise RejectedError("the cube has too few valid pixels to adapt on")
+    if settings.route == "direct":
+        last = from_bundle(taught)
+    rng = np.random.default_rng([last.seed, level])
+    memory = fitting(unpack_memory(last.memory_left), cube) if settings.memory.enabled else None
+    state = replace(last, level=level, older=last.student, memory_read=last.memory_left if memory else None)
+    state = _fit_scene(_with_teacher(state, last.student, trainer), cube, trainer, rng)
+    for _ in range(settings.adaptation.rounds):
+        state = _adapt_round(state, last, cube, memory, trainer, rng)
+
+    networks = Networks(state.graphs, trainer.device)
+    target, background = map(networks.abundance, state.held_out)
+    check_held_out(target, background, state.taught_auroc, settings.retention.max_auroc_loss)
+    stage = stage_response(cube, state, networks, memory)
+    state = replace(state, memory_left=pack_memory(stage.scores, stage.confidence, cube.valid))
+    return to_bundle(state, current.manifest)
+
+
+def _fit_scene(state: State, cube: Cube, trainer: Any, rng: np.random.Generator) -> State:
+    """Fit the field estimator and then the context network, each from where the last level left it."""
+    settings, frame = state.settings, state.frame(cube)
+    unlit = np.ones(cube.valid.shape, np.float32)
+    seen = observe(cube, unlit, state.signatures, frame, Networks(state.graphs, trainer.device))
+    initial = semantic_scores(target_cues(seen, frame), frame, settings.semantic)
+
+    intensity = log_intensity(cube.values, frame, settings.illumination)
+    images = field_lesson(intensity, initial, frame, settings.illumination)
+    field, graph = trainer.fit_field(
+        state.field, images, settings.illumination.fit, rng, state.graphs.get("field")
+    )
+    state = replace(state, field=field, graphs={**state.graphs, "field": graph})
+    if not settings.context.enabled:
+        return state
+
+    networks = Networks(state.graphs, trainer.device)
+    seen, cues, texture = survey(cube, frame, state, networks)
+    features = context_features(cube.values, seen.gain, texture, cues, frame, networks, settings.context)
+    patches = context_lesson(features, initial, frame, settings.context, rng)
+    context, graph = trainer.fit_context(
+        state.context, patches, settings.context.fit, rng, state.graphs.get("context")
+    )
+    return replace(state, context=context, graphs={**state.graphs, "context": graph})
+
+
+def _adapt_round(
+    state: State, last: State, cube: Cube, memory: Memory | None, trainer: Any, rng: np.random.Generator
+) -> State:
+    """Lines 5 to 7. `last` is what the level started from."""
+    settings = state.settings
+    stage = stage_response(cube, state, Networks(state.graphs, trainer.device), memory)
+    joint = anchors.anchor_scores(
+        stage.scores, stage.confidence, stage.cues.prototype, memory, settings.anchors
+    )
+    pixels, weights = anchors.select_anchors(*joint, stage.level, stage.frame, settings.anchors)
+    student, teacher = trainer.adapt_round(
+        student=state.student,
+        teacher=state.teacher,
+        older=last.older,
+        start=last.student,
+        anchors=anchors.corrected_spectra(cube.values, stage.seen.gain, pixels),
+        anchor_weights=weights,
+        replay=state.replay,
+        settings=settings.adaptation,
+        rng=rng,
+    )
+    if not all(np.isfinite(array).all() for array in student.values()):
+        raise RejectedError("training diverged: the adapted weights are not finite")
+    pixels = anchors.prototype_pixels(stage.scores, stage.confidence, stage.frame, settings.prototype)
+    spectra = anchors.corrected_spectra(cube.values, stage.seen.gain, pixels)
+    prototype = anchors.next_prototype(state.signatures.prototype, spectra, settings.prototype)
+    state = replace(state, student=student, signatures=replace(state.signatures, prototype=prototype))
+    return _with_teacher(state, teacher, trainer)
+
+
+def _with_teacher(state: State, teacher: Weights, trainer: Any) -> State:
+    graphs = trainer.autoencoder_graphs(teacher, state.replay[1], _AUTOENCODER_GRAPHS, like=state.graphs)
+    return replace(state, teacher=teacher, graphs={**state.graphs, **graphs})
+
+
+def _split(spectra: Floats, settings: Retention) -> tuple[Floats, Floats]:
+    """Shuffled [pixels, bands] into those to train on and those held out. A very few must serve as both."""
+    count = min(settings.held_out_px, int(settings.held_out_share * len(spectra)))
+    return (spectra[count:], spectra[:count]) if count >= _FEWEST_HELD_OUT_PX else (spectra, spectra)
