@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -29,6 +29,11 @@ class Origin:
     """By scan line, where the lines had them."""
     positions: dict[int, dict[str, float]] = field(default_factory=dict)
 
+    def header(self) -> dict[str, Any]:
+        """The keys that place a published array in its scan."""
+        keys = ("scan", "first_line", "first_sample", "sample_step", "missing_lines", "level")
+        return {key: getattr(self, key) for key in keys}
+
 
 @dataclass(frozen=True)
 class Cube:
@@ -39,6 +44,14 @@ class Cube:
     wavelengths_nm: Floats | None = None
     """[bands], ascending."""
     origin: Origin = field(default_factory=Origin)
+
+    @property
+    def lines(self) -> int:
+        return len(self.values)
+
+    def open(self) -> "Cube":
+        """A cube in this process is its own handle."""
+        return self
 
     @cached_property
     def median_spectrum(self) -> Floats:

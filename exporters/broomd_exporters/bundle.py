@@ -54,7 +54,9 @@ class Manifest(Settings):
     """The method's settings."""
     targets: tuple[Target, ...] = ()
     water: dict[str, Any] = Field(default_factory=dict)
-    """The measurement of the water that these weights were made for."""
+    """The measurement of the taught scan's water."""
+    level: str | None = None
+    """The operator's label for that water."""
     notes: dict[str, Any] = Field(default_factory=dict)
     """Whatever else the method keeps."""
 

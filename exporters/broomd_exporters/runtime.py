@@ -42,6 +42,12 @@ class Graph:
         return self._session.run(None, inputs)
 
 
+def require_device(device: Device) -> None:
+    """Fail at the start, and not at the first cube."""
+    if device == "cuda" and not _cuda_ready():
+        raise no_cuda()
+
+
 def no_cuda() -> InputError:
     return InputError(
         "device is cuda, but ONNX Runtime cannot use a GPU here. "

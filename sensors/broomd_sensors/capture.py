@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from broomd_sensors.arrays import Array
+from broomd_sensors.arrays import Array, Span
 from broomd_sensors.calibration import Calibration
 from broomd_sensors.correction import Correction, make_correction
 from broomd_sensors.description import Description, Kind
@@ -16,11 +16,13 @@ from broomd_sensors.errors import InputError
 from broomd_sensors.protocol import Lines
 from broomd_sensors.references import Averager, ReferenceSet
 from broomd_sensors.rig import Rig
-from broomd_sensors.sidecar import Sidecar, read_sidecar
+from broomd_sensors.sidecar import Block, Sidecar, read_sidecar
 
 _REFLECTANCE_RANGE = (-0.5, 1.5)
 """Of the 1st and 99th percentiles: noise goes below zero, and glints above one."""
 _PROBED_LINES = 8
+CORRECTED_KEY = "corrected by"
+"""In the headers that `broomd correct` writes, so that references are never applied twice."""
 
 
 @dataclass(frozen=True)
@@ -59,23 +61,27 @@ class Capture:
     def stop_line(self) -> int:
         return self.first_line + self.file.header.lines
 
-    def lines(self) -> Iterator[Lines]:
-        """In order and in small blocks, without those that a recording lacks."""
-        first, cuts = self.first_line, self.sidecar.cuts if self.sidecar else set()
-        whole = [{"index": 0, "count": self.file.header.lines}]
-        for block in self.sidecar.blocks if self.sidecar else whole:
-            start, stop = block["index"] - first, min(block["index"] + block["count"], self.stop_line) - first
-            for at, values in self.file.blocks(start, stop):
-                inside = slice(at - start, at - start + len(values))
-                t_ns, positions = (block.get(key, ())[inside] for key in ("t_ns", "positions"))
-                lines = Lines(self.scan, "scene", first + at, self.converted(values), t_ns, positions)
-                edges = [
-                    lines.index,
-                    *sorted(cut for cut in cuts if lines.index < cut < lines.stop),
-                    lines.stop,
-                ]
-                for low, high in pairwise(edges):
-                    yield replace(lines.part(low, high), cut=low in cuts)
+    @property
+    def cuts(self) -> set[int]:
+        """The lines at which the recording daemon began a cube."""
+        return self.sidecar.cuts if self.sidecar else set()
+
+    def lines(self, span: Span | None = None) -> Iterator[Lines]:
+        """The scan's lines `span`, or all: in order, in small blocks, without those that a recording lacks."""
+        first = self.first_line
+        low, high = span or (first, self.stop_line)
+        blocks = self.sidecar.blocks_within(low, high) if self.sidecar else [Block(0, self.stop_line)]
+        for block in blocks:
+            start, stop = max(block.first, low), min(block.first + block.lines, high)
+            inner = sorted(cut for cut in self.cuts if start < cut < stop) if stop - start > 1 else []
+            for begin, end in pairwise([start, *inner, stop]):
+                for at, values in self.file.blocks(begin - first, end - first):
+                    index = first + at
+                    inside = slice(index - block.first, index - block.first + len(values))
+                    stamps = block.t_ns[inside], block.positions[inside]
+                    yield Lines(
+                        self.scan, "scene", index, self.converted(values), *stamps, index in self.cuts
+                    )
 
     def correction(self, rig: Rig, calibration: Calibration, keep_bad_bands: bool = False) -> Correction:
         header = self.file.header
@@ -115,7 +121,7 @@ def open_capture(source: Source, rig: Rig, counts: bool = False) -> Capture:
     capture = Capture(file, Description.of_header(header, "calibrated", level), sidecar)
     if source.calibrated or (sidecar and sidecar.units == "calibrated" and not named):
         return _without_empty_bands(replace(capture, is_reflectance=False))
-    if named and "corrected by" in header.fields:
+    if named and CORRECTED_KEY in header.fields:
         raise InputError(f"{source.cube}: this is reflectance already. Leave out --dark and --white.")
     if not (named or counts or (sidecar and sidecar.units == "counts")):
         # Resonon's raw cubes state their full scale as a reflectance scale factor too.
@@ -129,7 +135,7 @@ def open_capture(source: Source, rig: Rig, counts: bool = False) -> Capture:
     found = {kind for kind, _ in references} | ({"dark"} if rig.references.calibration else set())
     if lacking := [kind for kind in ("dark", "white") if kind not in found and not counts]:
         raise InputError(
-            f"{source.cube}: the values are not reflectance, and no {' or '.join(lacking)} reference was found. "
+            f"{source.cube}: the values are not reflectance, and no {' or '.join(lacking)} was found. "
             "Name references with --dark and --white, or pass --calibrated to use the values as they are."
         )
     return Capture(file, description, sidecar, references)
@@ -175,8 +181,8 @@ def _references_of(
         theirs, ours = ((f.header.bands, f.header.samples) for f in (reference, file))
         if theirs != ours:
             raise InputError(
-                f"{reference.header_path}: it has {theirs[0]} bands × {theirs[1]} samples, but {file.name} has "
-                f"{ours[0]} × {ours[1]}. Use references taken with the same camera settings."
+                f"{reference.header_path}: it has {theirs[0]} bands × {theirs[1]} samples, but {file.name} "
+                f"has {ours[0]} × {ours[1]}. Use references taken with the same camera settings."
             )
     found: list[tuple[Kind, EnviFile]] = [("dark", dark) for dark in darks]
     return (*found, ("white", white)) if white else tuple(found)

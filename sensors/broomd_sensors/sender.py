@@ -51,7 +51,9 @@ class LineSender:
     """
 
     def __init__(self, endpoint: str = DEFAULT_LINES, *, drop: bool = False, queue: int = 128) -> None:
-        self.identity = secrets.token_hex(8)
+        self.identity = ""
+        """The `sender` of the latest scan: new for each, so that a name used again is a new scan."""
+        self._paused: dict[tuple[str, Kind], str] = {}
         self.dropped = 0
         self._drop = drop
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
@@ -84,6 +86,7 @@ class LineSender:
             self.end()
         if stated.get("wavelengths_nm") is not None:
             stated["wavelengths_nm"] = tuple(map(float, stated["wavelengths_nm"]))
+        self.identity = self._paused.pop((scan, kind), None) or secrets.token_hex(8)
         start = Start(scan, kind, Description(**stated), self.identity)
         _require_acceptable(encode(start))
         self._start, self._next_index = start, 0
@@ -135,6 +138,8 @@ class LineSender:
 
     def pause(self) -> None:
         """Leave the scan unended, to take references. `start` it again, and go on from an `index`."""
+        start = self._current()
+        self._paused[start.scan, start.kind] = self.identity
         self._start = None
 
     @contextmanager
@@ -144,7 +149,7 @@ class LineSender:
         try:
             yield self
         except BaseException:
-            self.pause()
+            self._start = None
             raise
         self.end()
 

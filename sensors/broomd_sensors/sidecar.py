@@ -4,14 +4,25 @@ One JSON object a line. The first describes the file; each later one is a messag
 """
 
 import json
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from broomd_sensors.errors import InputError
-from broomd_sensors.protocol import Lines
+from broomd_sensors.protocol import Lines, Position
 
 FORMAT_VERSION = 1
+
+
+class Block(NamedTuple):
+    """One message's lines."""
+
+    first: int
+    lines: int
+    t_ns: Sequence[int] = ()
+    positions: Sequence[Position] = ()
 
 
 @dataclass
@@ -22,11 +33,15 @@ class Sidecar:
     units: str | None
     """None where no `start` said."""
     level: str | None
-    blocks: list[dict[str, Any]] = field(default_factory=list)
-    """`index` and `count`, with `t_ns` and `positions` where the lines had them. Other lines are missing."""
+    blocks: list[Block] = field(default_factory=list)
+    """In order. Lines in none of them are missing."""
     cuts: set[int] = field(default_factory=set)
     lines: int | None = None
     """How many the sender produced, if the scan ended in this file."""
+
+    def blocks_within(self, start: int, stop: int) -> list[Block]:
+        low = bisect_left(self.blocks, start + 1, key=lambda block: block.first + block.lines)
+        return self.blocks[low : bisect_left(self.blocks, stop, key=lambda block: block.first)]
 
 
 def sidecar_path(header_path: Path) -> Path:
@@ -68,12 +83,11 @@ def read_sidecar(header_path: Path) -> Sidecar | None:
                 elif "end" in entry:
                     sidecar.lines = int(entry["end"])
                 else:
-                    sidecar.blocks.append(
-                        {**entry, "index": int(entry["index"]), "count": int(entry["count"])}
-                    )
+                    stamps = entry.get("t_ns", ()), entry.get("positions", ())
+                    sidecar.blocks.append(Block(int(entry["index"]), int(entry["count"]), *stamps))
     except (ValueError, KeyError, TypeError, StopIteration):
         raise InputError(
             f"{path}: damaged. Restore it, or move it away to read the lines without it."
         ) from None
-    sidecar.blocks.sort(key=lambda block: block["index"])
+    sidecar.blocks.sort(key=lambda block: block.first)
     return sidecar

@@ -22,6 +22,11 @@ class Spans:
             self._stops[at] = self._stops.pop(at + 1)
             del self._starts[at + 1]
 
+    def forget_before(self, index: int) -> None:
+        """Drop the ranges that end by `index`, so that an endless scan needs no more memory."""
+        at = bisect_left(self._stops, index + 1)
+        del self._starts[:at], self._stops[:at]
+
     def gaps(self, start: int, stop: int) -> list[Span]:
         """The parts of a range that are not in the set."""
         gaps = []

@@ -1,0 +1,53 @@
+"""The commands, and how their errors end."""
+
+import sys
+
+import typer
+
+from broomd.cli import analysis, control, cubes, daemon, evaluate, simulate
+from broomd_sensors.errors import InputError
+
+app = typer.Typer(
+    help="Reflectance, target detection and live maps for push-broom hyperspectral cameras looking into water.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    daemon.demo,
+    daemon.run,
+    daemon.check,
+    cubes.replay,
+    control.watch,
+    cubes.info,
+    cubes.correct,
+    analysis.teach,
+    analysis.detect,
+    simulate.simulate,
+    evaluate.evaluate,
+):
+    app.command()(command)
+app.add_typer(control.ctl, name="ctl")
+
+
+def main() -> None:
+    try:
+        app(prog_name="broomd")
+    except InputError as error:
+        _fail(str(error), 2)
+    except (
+        FileNotFoundError,
+        FileExistsError,
+        NotADirectoryError,
+        IsADirectoryError,
+        PermissionError,
+    ) as error:
+        _fail(f"{error.filename}: {error.strerror}. Check the path.", 2)
+    except OSError as error:
+        _fail(str(error), 1)
+
+
+def _fail(message: str, status: int) -> None:
+    print(f"broomd: {message}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,181 @@
+"""The daemon's config file. docs/config.md is its manual."""
+
+import ipaddress
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+
+from broomd_sensors.protocol import DEFAULT_CONTROL, DEFAULT_LINES, DEFAULT_RESULTS
+from broomd_sensors.rig import Rig
+from broomd_sensors.settings import RelativePath, Settings, load_yaml, validate
+
+Classical = Literal["sam", "cem", "ace", "mf", "osp", "rx"]
+Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,31}$")]
+"""Fit for a topic, a file name and a metric's label."""
+MAX_CUBE_BYTES = 4 << 30
+BUILT_IN_STAGES = ("turbidity", "detection", "water", "segmentation")
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    """Of HOST:PORT, which must be on loopback."""
+    match = re.fullmatch(r"\[?([^\[\]]*)\]?:(\d{1,5})", address)
+    if match is None or not 0 < int(match[2]) < 65536:
+        raise ValueError(f"'{address}' is not a host and a port, such as 127.0.0.1:9570")
+    host = "127.0.0.1" if match[1] == "localhost" else match[1]
+    try:
+        loopback = ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        loopback = False
+    if not loopback:
+        raise ValueError(f"'{host}' is not a loopback address, and the daemon serves no other. Use 127.0.0.1")
+    return host, int(match[2])
+
+
+def _address(address: str) -> str:
+    host, port = host_and_port(address)
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _endpoint(endpoint: str) -> str:
+    if endpoint.startswith("ipc:///"):
+        return endpoint
+    if not endpoint.startswith("tcp://"):
+        raise ValueError(
+            f"'{endpoint}' is not an endpoint, such as {DEFAULT_LINES} or ipc:///run/broomd/lines"
+        )
+    return "tcp://" + _address(endpoint.removeprefix("tcp://"))
+
+
+Endpoint = Annotated[str, AfterValidator(_endpoint)]
+
+
+class CubeSettings(Settings):
+    lines: int = Field(default=1000, ge=1, le=1_000_000)
+    """The most lines in one cube."""
+    publish: bool = False
+    """Send the reflectance itself, on `cube.reflectance`."""
+    silence_s: float = Field(default=3.0, gt=0)
+    """A cube ends when its scan sends no line for this long."""
+    memory_gb: float = Field(default=1.5, ge=0)
+    """For the cubes being filled, analysed and waiting. One always fits."""
+    spool_gb: float = Field(default=20.0, ge=0)
+    """On disk, for cubes that wait beyond that. Past both, the daemon stops reading."""
+    stage_timeout_s: float = Field(default=300.0, gt=0)
+    """A stage that takes longer over one cube is killed."""
+
+    def most_lines(self, line_shape: tuple[int, int]) -> int:
+        """`lines`, or fewer where a cube of such lines [bands, samples] would pass the limit."""
+        return max(1, min(self.lines, MAX_CUBE_BYTES // (4 * line_shape[0] * line_shape[1])))
+
+
+class EpochSettings(Settings):
+    adapt: bool = True
+    """False keeps the taught weights, whatever the water does."""
+    automatic: bool = True
+    """Open an epoch when the water measurably changes, and not only when the operator says so."""
+    keep: int = Field(default=20, ge=2)
+    """Epochs kept for rollback and reuse."""
+    timeout_s: float = Field(default=1800.0, gt=0)
+    """An adaptation that takes longer is killed."""
+
+
+class DetectionSettings(Settings):
+    model: RelativePath | None = None
+    method: Annotated[Classical, BeforeValidator(lambda name: str(name).lower())] | None = None
+    """A classical detector, instead of a taught model."""
+    signature: RelativePath | None = None
+    threshold: float | None = None
+    """Instead of the model's or the method's own."""
+    maps: bool = True
+    """False scores lines only."""
+    epochs: EpochSettings = Field(default_factory=EpochSettings)
+
+    @model_validator(mode="after")
+    def _one_detector(self) -> Self:
+        if (self.model is None) == (self.method is None):
+            raise ValueError("give either a taught model, or a method (sam, cem, ace, mf, osp or rx)")
+        if self.signature is None and self.method not in (None, "rx"):
+            raise ValueError(f"method {self.method} needs the target's signature, as a CSV file")
+        if self.signature is not None and self.method in (None, "rx"):
+            raise ValueError(f"{self.method or 'a taught model'} takes no signature; leave it out")
+        if not self.maps and self.model is None:
+            raise ValueError("maps: false needs a taught model")
+        return self
+
+
+class UserStage(Settings):
+    name: Name
+    factory: Annotated[str, StringConstraints(pattern=r"^[\w.]+:\w+$")] | None = None
+    """module:callable, called with `options` to make the stage."""
+    options: dict[str, Any] = Field(default_factory=dict)
+    folder: RelativePath = Field(default=Path(), validate_default=True)
+    """Searched for the module after the installed packages."""
+    onnx: RelativePath | None = None
+    """A graph from [pixels, bands] to [pixels] or [pixels, layers], instead of a factory."""
+    wavelengths_nm: tuple[float, ...] | None = Field(default=None, min_length=1)
+    """The bands that the graph takes, ascending; cubes are resampled to them."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.factory is None) == (self.onnx is None):
+            raise ValueError("give either factory or onnx")
+        return self
+
+
+class RecordSettings(Settings):
+    dir: RelativePath = Field(default=Path("scans"), validate_default=True)
+    enabled: bool = True
+    """False waits for `broomd ctl record on`."""
+
+
+def _default_state_dir() -> Path:
+    return Path(os.environ.get("STATE_DIRECTORY", "state").split(":")[0])
+
+
+class Config(Rig):
+    lines: Endpoint = DEFAULT_LINES
+    results: Endpoint = DEFAULT_RESULTS
+    control: Endpoint = DEFAULT_CONTROL
+    http: Annotated[str, AfterValidator(_address)] = "127.0.0.1:9570"
+    state_dir: RelativePath = Field(default_factory=_default_state_dir, validate_default=True)
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    cube: CubeSettings = Field(default_factory=CubeSettings)
+    detection: DetectionSettings | None = None
+    stages: tuple[UserStage, ...] = ()
+    record: RecordSettings | None = None
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        names = [stage.name for stage in self.stages]
+        if taken := [name for name in names if name in BUILT_IN_STAGES or names.count(name) > 1]:
+            raise ValueError(f"stages: the name '{taken[0]}' is taken; choose another")
+        if len({self.lines, self.results, self.control, f"tcp://{self.http}"}) < 4:
+            raise ValueError("lines, results, control and http each need a port of their own")
+        return self
+
+
+def load_config(path: Path | None, device: str | None = None) -> Config:
+    config = Config() if path is None else load_yaml(Config, path)
+    if device is None:
+        return config
+    return config.model_copy(update={"device": validate(Config, {"device": device}, "--device").device})
+
+
+def with_detection(
+    config: Config,
+    model: Path | None = None,
+    method: str | None = None,
+    signature: Path | None = None,
+    threshold: float | None = None,
+) -> Config:
+    """The config with its detector replaced by a command's options, where they name one."""
+    given = {"model": model, "method": method, "signature": signature, "threshold": threshold}
+    kept = config.detection.model_dump(exclude={"maps"}) if config.detection else {}
+    if model or method:
+        kept = {"epochs": kept.get("epochs")}
+    stated = {key: value for key, value in given.items() if value is not None}
+    detection = validate(DetectionSettings, kept | stated, "--model, --method and --signature")
+    return config.model_copy(update={"detection": detection})

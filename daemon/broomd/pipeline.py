@@ -1,0 +1,259 @@
+"""The order of the work on cubes, the stages' state, and epochs. No sockets, processes or clocks.
+
+The daemon and the file commands both drive this: they take its jobs, get them done, and hand back what came.
+
+Final detection maps are made strictly in order, each under its own epoch's weights, so they wait while an
+epoch adapts. Meanwhile the daemon runs ahead on the old weights, and publishes those maps as not final.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from broomd.config import Config
+from broomd.epochs import Epochs, Opening
+from broomd.jobs import Adapt, Failure, HeldCube, Prepare, Prepared, RunStage
+from broomd.objects import Object, ObjectTracker
+from broomd.outlet import Outlet
+from broomd.stages.stage import LineScorer, Result
+from broomd_sensors.errors import InputError
+
+_ATTEMPTS = 2
+
+
+@dataclass(eq=False)
+class _Entry:
+    cube: HeldCube
+    serial: int
+    todo: list[str]
+    begins_file: bool
+    last: bool = False
+    """Its scan has ended, and it is the last cube."""
+    results: dict[str, Result] = field(default_factory=dict)
+    opening: Opening | None = None
+    turbidity: float | None = None
+    drafts: list[Object] | None = None
+    """Its provisional objects, while a final map is owed."""
+    failures: int = 0
+
+
+@dataclass(frozen=True)
+class _Running:
+    entry: _Entry | None
+    stage: str
+    epoch: int
+    final: bool = True
+    again: bool = False
+    """The final pass over a cube that has had a provisional one."""
+
+
+def stage_names(config: Config) -> list[str]:
+    detection, names = config.detection, []
+    if detection is not None and detection.maps:
+        names = ["turbidity", "detection"] if detection.model is not None else ["detection"]
+    return names + [stage.name for stage in config.stages]
+
+
+class Pipeline:
+    def __init__(
+        self,
+        config: Config,
+        epochs_root: Path,
+        outlet: Outlet,
+        release: Callable[[HeldCube], None],
+        provisional: bool,
+        next_object_id: int = 1,
+    ) -> None:
+        """`release` is called with each cube once nothing more is owed for it."""
+        self.stages = stage_names(config)
+        self._outlet, self._release, self._provisional = outlet, release, provisional
+        detection, self.epochs = config.detection, None
+        if detection is not None and detection.model is not None:
+            self.epochs = Epochs(detection.model, detection.epochs, epochs_root, outlet)
+        self.line_scorers: dict[str, tuple[LineScorer, int]] = {}
+        """By stage, with the epoch of its weights."""
+        self._objects = ObjectTracker(next_object_id)
+        self._entries: list[_Entry] = []
+        self._serial = 0
+        self._states: dict[str, Any] = {}
+        self._draft_state: Any = None
+        self._prepared: tuple[Path | None, int] | None = None
+        self._running: _Running | None = None
+        self._adapting: _Entry | None = None
+        self._adaptation: Adapt | None = None
+
+    @property
+    def waiting(self) -> list[HeldCube]:
+        return [entry.cube for entry in self._entries]
+
+    @property
+    def adapting(self) -> bool:
+        return self._adapting is not None
+
+    @property
+    def epoch(self) -> int:
+        return self.epochs.number if self.epochs else 0
+
+    def add(self, cube: HeldCube, begins_file: bool = False) -> None:
+        self._serial += 1
+        self._entries.append(_Entry(cube, self._serial, list(self.stages), begins_file))
+        self._retire()
+
+    def end_scan(self, scan: str) -> None:
+        """No more cubes of this scan will come, so its objects can be final."""
+        owed = [e for e in self._entries if e.cube.origin.scan == scan and self._owes_detection(e)]
+        if owed:
+            owed[-1].last = True
+        elif objects := self._objects.close(scan):
+            self._outlet.publish(
+                "objects", {"scan": scan, "epoch": self.epoch, "final": True, "objects": objects}
+            )
+
+    def next_job(self) -> Prepare | RunStage | None:
+        """At most one is out at a time; answer it with `finish`."""
+        if self._running is not None:
+            return None
+        self._open_epoch()
+        weights = self.epochs.weights if self.epochs else None
+        if self._prepared != (weights, self.epoch):
+            self._prepared, self._running = (weights, self.epoch), _Running(None, "", self.epoch)
+            return Prepare(weights)
+        owed = next((entry for entry in self._entries if entry.drafts is not None), None)
+        if owed is not None and not self.adapting:
+            self._running = _Running(owed, "detection", self.epoch, again=True)
+            return RunStage("detection", owed.cube, owed.serial, self._states.get("detection"), weights)
+        entry = next((entry for entry in self._entries if entry.todo), None)
+        if entry is None:
+            return None
+        stage = entry.todo[0]
+        final = stage != "detection" or not self.adapting
+        if not final and not self._provisional:
+            return None
+        self._running = _Running(entry, stage, self.epoch, final)
+        state = self._draft_state if stage == "detection" and owed is not None else self._states.get(stage)
+        return RunStage(stage, entry.cube, entry.serial, state, weights, entry.results)
+
+    def finish(self, outcome: Prepared | Result | Failure) -> None:
+        running, self._running = self._running, None
+        assert running is not None
+        if isinstance(outcome, Prepared):
+            self.line_scorers |= {
+                name: (scorer, running.epoch) for name, scorer in outcome.line_scorers.items()
+            }
+        elif running.entry is None:
+            assert isinstance(outcome, Failure)
+            self._outlet.alarm("stage_failed", outcome.message, failure=outcome)
+        elif isinstance(outcome, Failure):
+            self._failed(running.entry, running, outcome)
+        else:
+            self._succeeded(running.entry, running, outcome)
+        self._retire()
+
+    def next_adaptation(self) -> Adapt | None:
+        """Answer it with `finish_adaptation`, unless a rollback has made `adapting` false."""
+        adaptation, self._adaptation = self._adaptation, None
+        return adaptation
+
+    def finish_adaptation(self, failure: Failure | None) -> None:
+        entry, self._adapting = self._adapting, None
+        assert self.epochs is not None and entry is not None and entry.opening is not None
+        if self.epochs.finish(entry.opening, failure):
+            entry.opening = None
+        self._retire()
+
+    def taught_epochs(self) -> Epochs:
+        if self.epochs is None:
+            raise InputError("there are no epochs without a taught model. Set detection.model.")
+        return self.epochs
+
+    def roll_back(self, number: int | None) -> None:
+        """Also calls off whatever is adapting or waiting to."""
+        epochs = self.taught_epochs()
+        epochs.roll_back(number)
+        for entry in self._entries:
+            if entry.opening is not None:
+                epochs.drop(entry.opening, "cancelled")
+                entry.opening = None
+        self._adapting = self._adaptation = None
+        self._retire()
+
+    def _owes_detection(self, entry: _Entry) -> bool:
+        return entry.drafts is not None or "detection" in entry.todo
+
+    def _open_epoch(self) -> None:
+        """Start adapting, if the next final map is the first of its epoch."""
+        entry = next(filter(self._owes_detection, self._entries), None)
+        if self.epochs is None or self.adapting or entry is None or entry.opening is None:
+            return
+        if any(later.opening is not None for later in self._entries if later.serial > entry.serial):
+            self.epochs.drop(entry.opening, "merged")  # the water has moved on already
+        else:
+            self._adaptation = self.epochs.begin(entry.opening, entry.cube)
+        if self._adaptation is None:
+            entry.opening = None
+        else:
+            self._adapting = entry
+
+    def _succeeded(self, entry: _Entry, running: _Running, result: Result) -> None:
+        stage, entry.failures = running.stage, 0
+        if not running.again:
+            entry.todo.remove(stage)
+        if stage == "turbidity" and self.epochs is not None:
+            entry.opening = self.epochs.observe(entry.cube, dict(result.summary), entry.begins_file)
+            entry.turbidity = self.epochs.turbidity
+            return
+        if running.final:
+            self._states[stage] = result.state
+        else:
+            self._draft_state = result.state
+        if result.line_scorer is not None:
+            self.line_scorers[stage] = result.line_scorer, running.epoch
+        entry.results[stage] = replace(result, state=None, line_scorer=None)
+        self._publish(entry, running, result)
+
+    def _failed(self, entry: _Entry, running: _Running, failure: Failure) -> None:
+        entry.failures += 1
+        if entry.failures < _ATTEMPTS and not failure.refused:
+            return
+        stage, origin, entry.failures = running.stage, entry.cube.origin, 0
+        message = f"{stage} skipped the cube at line {origin.first_line}: {failure.message}"
+        self._outlet.alarm(
+            "cube_refused" if failure.refused else "stage_failed", message, origin.scan, failure
+        )
+        if running.again:  # the provisional map is the best that there will be
+            self._publish(entry, running, entry.results[stage])
+            return
+        entry.todo.remove(stage)
+        if stage == "turbidity" and failure.refused:
+            entry.todo.remove("detection")
+        elif (
+            stage == "detection" and self.epochs is not None and entry is not self._adapting and entry.opening
+        ):
+            self.epochs.drop(entry.opening, "cancelled")
+            entry.opening = None
+
+    def _publish(self, entry: _Entry, running: _Running, result: Result) -> None:
+        origin = entry.cube.origin
+        header = {**result.summary, **origin.header(), "lines": entry.cube.lines, "epoch": running.epoch}
+        if running.stage == "detection":
+            header |= {"final": running.final, "turbidity": entry.turbidity}
+        for name, values in result.maps.items():
+            self._outlet.publish(f"map.{name}", header, values)
+        if not result.maps:
+            self._outlet.publish(f"summary.{running.stage}", header)
+        if result.regions is None or running.stage != "detection":
+            return
+        if running.final:
+            drafts, entry.drafts = entry.drafts or [], None
+            objects = self._objects.final(result.regions, origin, entry.cube.lines, drafts, entry.last)
+        else:
+            objects = entry.drafts = self._objects.provisional(result.regions, origin)
+        self._outlet.publish("objects", header | {"objects": objects, "omitted": result.regions.omitted})
+
+    def _retire(self) -> None:
+        for entry in [
+            e for e in self._entries if not e.todo and e.drafts is None and e is not self._adapting
+        ]:
+            self._entries.remove(entry)
+            self._release(entry.cube)

@@ -1,0 +1,165 @@
+"""A scene's lines into cubes: each is corrected straight into its place."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from broomd.config import Config
+from broomd.cube import Origin
+from broomd.service.cube_store import CubeStore, StoredCube
+from broomd.service.handover import Handover
+from broomd.service.ledger import Ledger, Ledgers
+from broomd.service.line_scores import BATCH_BYTES, LineScores
+from broomd.service.metrics import Metrics
+from broomd.service.publisher import Publisher
+from broomd.service.recorder import Recorder
+from broomd.service.reference_store import ReferenceStore
+from broomd.stages.stage import LineScorer
+from broomd_sensors.arrays import Floats, Mask
+from broomd_sensors.correction import Correction
+from broomd_sensors.description import Description
+from broomd_sensors.protocol import MAX_INDEX, Lines, ProtocolError
+
+REORDER_LINES = 32
+"""A cube that lacks lines waits for them until the scan is this far past its end."""
+
+
+@dataclass
+class Station:
+    """The parts of the line process that a scan's lines pass through."""
+
+    config: Config
+    references: ReferenceStore
+    store: CubeStore
+    handover: Handover
+    ledgers: Ledgers
+    recorder: Recorder
+    publisher: Publisher
+    metrics: Metrics
+    line_scorers: Callable[[], Mapping[str, tuple[LineScorer, int]]]
+
+    def reject(self, error: ProtocolError, scan: str | None) -> None:
+        self.metrics.rejected.labels(error.reason).inc()
+        self.publisher.alarm("message_rejected", f"the sender is at fault ({error.reason}): {error}", scan)
+
+
+@dataclass(eq=False)
+class _OpenCube:
+    path: str
+    values: Floats
+    valid: Mask
+    origin: Origin
+    scores: LineScores
+    filled: int = 0
+
+    @property
+    def stop(self) -> int:
+        return self.origin.first_line + len(self.values)
+
+
+class Assembly:
+    """The cubes of one stretch of a scan, under one correction. They lie on a grid from the stretch's start."""
+
+    def __init__(
+        self, station: Station, ledger: Ledger, description: Description, correction: Correction
+    ) -> None:
+        self.correction = correction
+        self._station, self._ledger, self._description = station, ledger, description
+        self._crop = station.config.crop.lines or (0, 2 * MAX_INDEX)
+        self._anchor = max(ledger.settled, self._crop[0])
+        shape = correction.window.shape
+        self._cube_lines = station.config.cube.most_lines(shape)
+        self._chunk_lines = max(1, BATCH_BYTES // (4 * shape[0] * shape[1]))
+        self._open: dict[int, _OpenCube] = {}
+        self._overran = False
+
+    def add(self, lines: Lines, received_at: float) -> None:
+        """`lines` are all new, and none is settled."""
+        ledger, (low, high) = self._ledger, self._crop
+        index, stop = max(lines.index, low), min(lines.stop, high)
+        if cropped := len(lines.values) - max(stop - index, 0):
+            self._count_cropped(cropped, lines.stop)
+        while index < stop:
+            first = index - (index - self._anchor) % self._cube_lines
+            cube = self._open.get(first) or self._open_cube(first)
+            part = lines.part(index, min(stop, cube.stop, index + self._chunk_lines))
+            rows = slice(index - first, part.stop - first)
+            cube.valid[rows] = self.correction.apply(part.values, cube.values[rows])[1]
+            if part.t_ns or part.positions:
+                cube.origin.times_ns.update(enumerate(part.t_ns, index))
+                cube.origin.positions.update(enumerate(part.positions, index))
+            cube.filled += len(part.values)
+            ledger.processed += len(part.values)
+            self._station.metrics.lines_processed.inc(len(part.values))
+            cube.scores.add(rows.start, rows.stop, received_at, part.t_ns[0] if part.t_ns else None)
+            index = part.stop
+            self._close_ripe(index)
+        self._close_ripe(ledger.highest)
+        if not self._open:
+            self._station.ledgers.settle(ledger, ledger.highest - REORDER_LINES)
+
+    def flush_scores(self) -> None:
+        for cube in self._open.values():
+            cube.scores.flush()
+
+    def cut(self, stop: int) -> None:
+        """End the open cubes by line `stop`; the next begins there."""
+        for first in sorted(self._open):
+            self._close(self._open[first], stop)
+        self._anchor = max(stop, self._crop[0])
+
+    def _count_cropped(self, lines: int, reached: int) -> None:
+        self._ledger.cropped += lines
+        self._station.metrics.lines_cropped.inc(lines)
+        low, high = self._crop
+        if reached >= high + min(self._cube_lines, high - low) and not self._overran:
+            self._overran = True
+            message = f"the scan has run a whole cube past crop.lines {[low, high]}, and that is not analysed"
+            self._station.publisher.alarm("past_crop", message, self._ledger.scan)
+
+    def _open_cube(self, first: int) -> _OpenCube:
+        station, window, description = self._station, self.correction.window, self._description
+        shape = (min(self._cube_lines, self._crop[1] - first), *window.shape)
+        buffer = station.store.take(4 * shape[0] * shape[1] * shape[2])
+        values, valid = buffer.array(shape), np.zeros(shape[::2], bool)
+        origin = Origin(
+            scan=self._ledger.scan,
+            first_line=first,
+            first_sample=window.samples.start,
+            sample_step=window.binning.samples,
+            level=description.level,
+            units="reflectance" if description.units == "counts" else "calibrated",
+        )
+        scorers = station.line_scorers()
+        scores = LineScores(
+            values, valid, window.wavelengths_nm, origin.header(), scorers, station.publisher, station.metrics
+        )
+        self._open[first] = cube = _OpenCube(buffer.path, values, valid, origin, scores)
+        return cube
+
+    def _close_ripe(self, reached: int) -> None:
+        while self._open:
+            first = min(self._open)
+            cube = self._open[first]
+            whole = cube.filled == len(cube.values) and first <= max(self._ledger.settled, self._crop[0])
+            if not whole and reached < cube.stop + min(REORDER_LINES, self._cube_lines):
+                return
+            self._close(cube, cube.stop)
+
+    def _close(self, cube: _OpenCube, stop: int) -> None:
+        station, ledger, first = self._station, self._ledger, cube.origin.first_line
+        del self._open[first]
+        cube.scores.flush()
+        stop = min(stop, cube.stop)
+        station.ledgers.settle(ledger, first)  # wholly missing cubes are reported, not built
+        origin = replace(cube.origin, missing_lines=tuple(station.ledgers.settle(ledger, stop)))
+        valid = cube.valid[: stop - first]
+        ledger.cubes += 1
+        station.metrics.cubes.inc()
+        station.metrics.invalid_pixels.inc(valid.size - np.count_nonzero(valid))
+        stored = StoredCube(
+            cube.path, cube.values.shape[1], valid, self.correction.window.wavelengths_nm, origin
+        )
+        station.store.seal(stored)
+        station.handover.add(stored, ledger, self.correction.repaired_elements())

@@ -1,0 +1,78 @@
+"""Claiming the daemon's ports and its state folder."""
+
+import fcntl
+import socket
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import zmq
+
+from broomd.config import Config, host_and_port
+from broomd.state_files import require_writable
+from broomd_sensors.errors import InputError
+from broomd_sensors.protocol import MAX_ARRAY_BYTES, MAX_HEADER_BYTES
+
+_QUEUED_LINE_MESSAGES = 64
+"""For each sender: 95 MB of the largest camera's lines, where ZeroMQ's default would be 1.5 GB."""
+_QUEUED_RESULTS, _QUEUED_RESULTS_WITH_CUBES = 2000, 250
+"""For each subscriber; with reflectance, messages are 4 MB."""
+
+
+@dataclass(frozen=True)
+class Sockets:
+    lines: zmq.Socket[bytes]
+    results: zmq.Socket[bytes]
+    control: zmq.Socket[bytes]
+    http: socket.socket
+
+
+def lock_state(config: Config, stack: ExitStack) -> None:
+    require_writable(config.state_dir, "state_dir")
+    config.state_dir.mkdir(parents=True, exist_ok=True)
+    lock = stack.enter_context((config.state_dir / "lock").open("a"))
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise InputError(
+            f"{config.state_dir}: another broomd is using this state_dir. Stop it, or choose another."
+        ) from None
+
+
+def bind_sockets(config: Config, stack: ExitStack) -> Sockets:
+    context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
+    stack.callback(context.destroy)
+
+    def bound(key: str, kind: int, **options: int) -> zmq.Socket[bytes]:
+        endpoint, made = getattr(config, key), context.socket(kind)
+        stack.callback(made.close)
+        for name, value in ({"linger": 0, "ipv6": int("[" in endpoint)} | options).items():
+            setattr(made, name, value)
+        if endpoint.startswith("ipc://"):  # ZeroMQ would take over another daemon's socket without a word
+            with socket.socket(socket.AF_UNIX) as probe:
+                if len(endpoint) < 108 and probe.connect_ex(endpoint.removeprefix("ipc://")) == 0:
+                    raise _taken(key, endpoint, "Address already in use")
+        try:
+            made.bind(endpoint)
+        except zmq.ZMQError as error:
+            raise _taken(key, endpoint, zmq.strerror(error.errno or 0)) from None
+        return made
+
+    # Past `maxmsgsize` ZeroMQ hangs up unseen, so it lies above the protocol's limits, which are counted.
+    lines = bound("lines", zmq.PULL, rcvhwm=_QUEUED_LINE_MESSAGES, maxmsgsize=2 * MAX_ARRAY_BYTES)
+    queued = _QUEUED_RESULTS_WITH_CUBES if config.cube.publish else _QUEUED_RESULTS
+    results = bound("results", zmq.PUB, sndhwm=queued, linger=2000, maxmsgsize=MAX_HEADER_BYTES)
+    control = bound("control", zmq.ROUTER, sndhwm=16, rcvhwm=16, linger=500, maxmsgsize=16 * MAX_HEADER_BYTES)
+    host, port = host_and_port(config.http)
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        raise _taken("http", config.http, str(error.strerror).partition(" (")[0]) from None
+    return Sockets(lines, results, control, stack.enter_context(listener))
+
+
+def _taken(key: str, address: str, cause: str) -> InputError:
+    return InputError(
+        f"{key}: cannot listen on {address}: {cause}. Stop what uses it, or choose another address."
+    )

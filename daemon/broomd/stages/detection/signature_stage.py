@@ -1,0 +1,116 @@
+"""Detection with a classical detector, from a signature or without one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from broomd.config import DetectionSettings
+from broomd.cube import Cube
+from broomd.regions import find_regions
+from broomd.stages.bands import typical_value
+from broomd.stages.detection import classical
+from broomd.stages.detection.background import Background, measure_background
+from broomd.stages.stage import Result, ScoreLines
+from broomd_exporters.bundle import Target
+from broomd_sensors.arrays import Floats
+from broomd_sensors.errors import InputError
+from broomd_sensors.tables import Spectrum, read_spectrum
+from broomd_sensors.wavelengths import SAME_NM
+
+_MIN_SHARED_BANDS = 0.8
+"""A library spectrum that stops just short of the camera's ends is used where both exist."""
+_MAX_SCALE_RATIO = 300.0
+"""A white target in black water is 100 times the scene; reflectance against counts is 1000 and more."""
+_MAX_PERCENT = 150.0
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    filter: classical.Filter
+    bands: slice
+    grid: tuple[bytes, int]
+
+    def bind(self, wavelengths_nm: Floats | None, bands: int) -> ScoreLines:
+        fits = _grid(wavelengths_nm, bands) == self.grid
+        return lambda lines: self.filter(lines[:, self.bands]) if fits else None
+
+
+@dataclass(frozen=True)
+class _Previous:
+    scan: str
+    stop_line: int
+    background: Background
+
+
+class SignatureDetection:
+    def __init__(self, settings: DetectionSettings) -> None:
+        assert settings.method is not None
+        self._method, self._threshold = settings.method, settings.threshold
+        self._signature = None if settings.signature is None else read_spectrum(settings.signature)
+        if self._signature is not None and not self._signature.values.any():
+            raise InputError(f"{settings.signature}: the signature is all zeros. Give the target's spectrum.")
+        self._target = "anomaly" if settings.signature is None else settings.signature.stem
+
+    def run(self, cube: Cube, earlier: Mapping[str, Result], state: Any) -> Result:
+        grid, bands, signature = _grid(cube.wavelengths_nm, cube.values.shape[1]), slice(None), None
+        if self._signature is not None:
+            bands = _shared_bands(self._signature, cube.wavelengths_nm)
+            if cube.wavelengths_nm is not None:
+                cube = Cube(cube.values[:, bands], cube.valid, cube.wavelengths_nm[bands], cube.origin)
+            signature = self._on_cube(self._signature, cube)
+        threshold = self._threshold
+        if threshold is None:
+            threshold = classical.default_threshold(self._method, cube.values.shape[1])
+        scores, scorer = np.full(cube.valid.shape, np.nan, np.float32), None
+        if cube.valid.any():
+            background = None if self._method in ("sam", "osp") else _background(cube, state)
+            fitted = classical.fit(self._method, signature, cube, background)
+            scores, scorer = fitted.over(cube.values), _Scorer(fitted, bands, grid)
+            state = background and _Previous(
+                cube.origin.scan, cube.origin.first_line + len(scores), background
+            )
+        regions = find_regions(
+            scores[None], [Target(name=self._target, threshold=threshold, area_px=1)], cube
+        )
+        return Result(
+            {"detection": scores}, {"model": self._method, "threshold": threshold}, state, scorer, regions
+        )
+
+    def _on_cube(self, spectrum: Spectrum, cube: Cube) -> Floats:
+        signature = spectrum.on_grid(cube.wavelengths_nm, cube.values.shape[1])
+        if self._method == "sam" or not cube.valid.any():
+            return signature
+        typical, peak = typical_value(cube), float(spectrum.values.max())
+        if typical < 1.5 and 2 < peak <= _MAX_PERCENT:
+            return signature / 100
+        if not typical / _MAX_SCALE_RATIO < np.abs(signature).mean() < typical * _MAX_SCALE_RATIO:
+            raise InputError(
+                f"the values of {spectrum.path} reach {peak:.3g}, but the cube's are about {typical:.3g}. "
+                "Give the signature on the cube's scale"
+            )
+        return signature
+
+
+def _background(cube: Cube, previous: _Previous | None) -> Background:
+    """The short last cube of a scan has too few pixels of its own, and borrows those of the one before."""
+    own = measure_background(cube)
+    if previous is None or (previous.scan, previous.stop_line) != (cube.origin.scan, cube.origin.first_line):
+        return own
+    short = own.count < min(previous.background.count / 2, 200 * len(own.mean))
+    return (
+        own.pooled(previous.background) if short and own.mean.shape == previous.background.mean.shape else own
+    )
+
+
+def _shared_bands(signature: Spectrum, wavelengths_nm: Floats | None) -> slice:
+    if signature.wavelengths_nm is None or wavelengths_nm is None:
+        return slice(None)
+    low, high = signature.wavelengths_nm[[0, -1]] + [-10 * SAME_NM, 10 * SAME_NM]
+    start, stop = np.searchsorted(wavelengths_nm, [low, high]).tolist()
+    return slice(start, stop) if stop - start >= _MIN_SHARED_BANDS * len(wavelengths_nm) else slice(None)
+
+
+def _grid(wavelengths_nm: Floats | None, bands: int) -> tuple[bytes, int]:
+    return b"" if wavelengths_nm is None else wavelengths_nm.tobytes(), bands

@@ -1,0 +1,43 @@
+"""What a stage is. Users' own stages implement this too."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from broomd.cube import Cube
+from broomd_sensors.arrays import Array, Floats
+
+if TYPE_CHECKING:
+    from broomd.regions import Regions
+
+ScoreLines = Callable[[Floats], Floats | None]
+"""Finite [lines, bands, samples] to [lines, samples], or None for lines that it cannot judge."""
+
+
+class LineScorer(Protocol):
+    """Pickled from the cube process to the line process, where it scores lines as they arrive."""
+
+    def bind(self, wavelengths_nm: Floats | None, bands: int) -> ScoreLines:
+        """Called as a cube opens. Raises InputError for bands that it cannot score."""
+
+
+@dataclass(frozen=True)
+class Result:
+    maps: Mapping[str, Array] = field(default_factory=dict)
+    """[lines, samples] or [layers, lines, samples], each published as `map.NAME`. Invalid pixels are
+    blanked for the stage: NaN in floats, 0 in whole numbers."""
+    summary: Mapping[str, Any] = field(default_factory=dict)
+    """Plain values, added to each map's header. `layers` and `classes` name a map's layers and classes."""
+    state: Any = None
+    """Handed back with the next cube. It must pickle."""
+    line_scorer: LineScorer | None = None
+    """Scores the lines of later cubes, on `line.STAGE`."""
+    regions: "Regions | None" = None
+    """Detection's patches above the threshold, which become objects."""
+
+
+class Stage(Protocol):
+    """A stage may also have `line_scorer`, for the lines before its first result, and `provider`."""
+
+    def run(self, cube: Cube, earlier: Mapping[str, Result], state: Any) -> Result:
+        """`earlier` has the results of the stages before it, by name. Raise InputError to refuse a cube."""

@@ -1,0 +1,44 @@
+"""Reading the daemon's own state, which a failing disk or a stray edit may have damaged."""
+
+import os
+import time
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from broomd_sensors.errors import InputError
+
+Content = TypeVar("Content")
+
+
+class StateError(Exception):
+    """A damaged file was set aside; the message names it."""
+
+
+def read_state(path: Path, version: int, parse: Callable[[Path], tuple[int, Content]]) -> Content | None:
+    """`parse` gives the file's format version and its content. None where there is no such file."""
+    if not path.exists():
+        return None
+    try:
+        found, content = parse(path)
+    except (ValueError, KeyError, TypeError, IndexError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise StateError(f"{path} is damaged, and is set aside as {set_aside(path).name}") from None
+    if found != version:
+        raise InputError(f"{path}: format version {found} is not known to this broomd. Upgrade broomd.")
+    return content
+
+
+def require_writable(folder: Path, key: str) -> None:
+    """The folder, or the nearest above it that exists."""
+    existing = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(f"{key}: {folder} cannot be written to. Choose another folder.")
+
+
+def set_aside(path: Path) -> Path:
+    aside = path.with_name(f"{path.name}.damaged-{time.time_ns()}")
+    if path.exists():
+        path.rename(aside)
+    return aside
