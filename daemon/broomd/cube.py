@@ -7,6 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 from broomd_sensors.arrays import Floats, Mask, Span
+from broomd_sensors.description import Description
+from broomd_sensors.protocol import Lines
+from broomd_sensors.window import Window
 
 BROAD_BANDS = 16
 _MEDIAN_PIXELS = 4096
@@ -28,6 +31,22 @@ class Origin:
     times_ns: dict[int, int] = field(default_factory=dict)
     """By scan line, where the lines had them."""
     positions: dict[int, dict[str, float]] = field(default_factory=dict)
+
+    @classmethod
+    def in_window(cls, scan: str, first_line: int, window: Window, description: Description) -> "Origin":
+        return cls(
+            scan=scan,
+            first_line=first_line,
+            first_sample=window.samples.start,
+            sample_step=window.binning.samples,
+            level=description.level,
+            units="reflectance" if description.is_reflectance else "calibrated",
+        )
+
+    def stamp(self, lines: Lines) -> None:
+        """Keep their times and positions."""
+        self.times_ns.update(enumerate(lines.t_ns, lines.index))
+        self.positions.update(enumerate(lines.positions, lines.index))
 
     def header(self) -> dict[str, Any]:
         """The keys that place a published array in its scan."""

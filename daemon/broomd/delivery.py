@@ -25,7 +25,7 @@ def deliver(
     lines_per_s: float | None = None,
     progress: Callable[[int], None] = lambda sent: None,
 ) -> list[dict[str, Any]]:
-    """Each scene's `scan_status`, with `whole` for whether all that was sent was used; none without control."""
+    """Each scene's `scan_status`, with `whole` for whether all that was sent was used. Needs control."""
     accounts: list[dict[str, Any]] = []
     unconfirmed: list[tuple[str, str, int]] = []
     names = Counter(capture.scan for capture in captures)

@@ -106,7 +106,7 @@ class Epochs:
         if not failure.refused and opening.failures < 2:
             return False
         outcome = "rejected" if failure.refused else "failed"
-        message = f"epoch {opening.epoch.number} {outcome}; the weights of epoch {self.number} stay: {failure.message}"
+        message = f"epoch {opening.epoch.number} {outcome}, so epoch {self.number} stays: {failure.message}"
         self._outlet.alarm(f"adaptation_{outcome}", message, scan=opening.scan, failure=failure)
         self._end(opening, outcome, failure.message)
         return True

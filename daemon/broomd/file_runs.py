@@ -27,7 +27,7 @@ def analyse_files(sources: Sequence[Source], config: Config) -> Iterator[tuple[S
 
 
 def analyse_file(file: CubeFile, batch: Batch, settings: CubeSettings) -> Analysis:
-    parts = []
+    parts: list[Analysis] = []
     for cube in file.cubes(settings):
         first, last = not parts, cube.origin.first_line + cube.lines == file.span[1]
         try:

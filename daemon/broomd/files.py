@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -47,28 +47,18 @@ class CubeFile:
         (start, stop), window = span or self.span, self.correction.window
         values = np.empty((stop - start, *window.shape), np.float32)
         valid = np.zeros((stop - start, window.shape[1]), bool)
-        present, times_ns, positions = Spans(), {}, {}
+        origin = Origin.in_window(self.capture.scan, start, window, self.capture.description)
+        present = Spans()
         for lines in self.capture.lines((start, stop)):
             rows = slice(lines.index - start, lines.stop - start)
             valid[rows] = self.correction.apply(lines.values, values[rows])[1]
             present.add(lines.index, lines.stop)
-            times_ns.update(enumerate(lines.t_ns, lines.index))
-            positions.update(enumerate(lines.positions, lines.index))
-        origin = Origin(
-            scan=self.capture.scan,
-            first_line=start,
-            first_sample=window.samples.start,
-            sample_step=window.binning.samples,
-            missing_lines=tuple(present.gaps(start, stop)),
-            level=self.capture.description.level,
-            units="reflectance" if self.capture.is_reflectance else "calibrated",
-            times_ns=times_ns,
-            positions=positions,
-        )
+            origin.stamp(lines)
+        origin = replace(origin, missing_lines=tuple(present.gaps(start, stop)))
         return filled_cube(values, valid, window.wavelengths_nm, origin)
 
     def mask(self, path: Path) -> tuple[Mask, Mask]:
-        """Marked and doubtful pixels, as [lines, samples] of the cube, from a mask at full or cropped size."""
+        """Marked and doubtful pixels, as the cube's [lines, samples], from a mask at full or cropped size."""
         from broomd_sensors.masks import read_mask  # OpenCV, which `broomd correct` does without
 
         header, window = self.capture.file.header, self.correction.window

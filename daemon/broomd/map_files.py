@@ -27,7 +27,7 @@ def write_map(
     header: Mapping[str, Any],
     objects: Sequence[Object] = (),
 ) -> Path:
-    """Write STEM.NAME.hdr and .png, and .json with the header. `values` is [lines, samples] or layers of it."""
+    """Write STEM.NAME.hdr and .png, and .json with the header. `values` is [(layers,) lines, samples]."""
     path = folder / f"{stem}.{name}.hdr"
     layers = values[None] if values.ndim == 2 else values
     names = header.get("layers") or (
@@ -52,7 +52,7 @@ def _detection_picture(scores: Array, header: Mapping[str, Any], objects: Sequen
     """The scale always reaches the threshold, so that an empty scene looks empty."""
     threshold, (low, high) = header["threshold"], data_range(scores)
     limits = (
-        (0.0, 1.0) if 0 <= low and high <= 1 and header["model"] != "sam" else (low, max(high, threshold))
+        (0.0, 1.0) if low >= 0 and high <= 1 and header["model"] != "sam" else (low, max(high, threshold))
     )
     corner, step = (
         np.tile([header["first_line"], header["first_sample"]], 2),

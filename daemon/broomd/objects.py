@@ -43,7 +43,7 @@ class ObjectTracker:
     def final(
         self, regions: "Regions", origin: Origin, lines: int, drafts: list[Object], last: bool
     ) -> list[Object]:
-        """For each cube in order. `drafts` are its provisional objects, and `last` says that its scan has ended."""
+        """For each cube in order. `drafts` are its provisional objects; `last` ends its scan."""
         objects = [] if self._continues_at == (origin.scan, origin.first_line) else self.close()
         self._continues_at = (origin.scan, origin.first_line + lines)
         self._stamps.add(origin, keep=bool(self._open))
@@ -96,7 +96,7 @@ def _joined(open_tracks: list[_Track], regions: list["Region"]) -> list[_Track]:
     """Each open track is joined to the regions that it touches, and through them to other tracks."""
     # While joining, a track's `top` is its edge against the new cube, and its `bottom` the next edge.
     edged = [_Track(replace(t.region, top=t.region.bottom, bottom=frozenset()), t.ids) for t in open_tracks]
-    fresh = []
+    fresh: list[_Track] = []
     for region in regions:
         touched = [
             t for t in edged if t.region.top & region.top and t.region.target.name == region.target.name

@@ -238,6 +238,8 @@ class Pipeline:
         header = {**result.summary, **origin.header(), "lines": entry.cube.lines, "epoch": running.epoch}
         if running.stage == "detection":
             header |= {"final": running.final, "turbidity": entry.turbidity}
+        for code, message in result.summary.get("alarms", {}).items():
+            self._outlet.alarm(code, message, origin.scan)
         for name, values in result.maps.items():
             self._outlet.publish(f"map.{name}", header, values)
         if not result.maps:

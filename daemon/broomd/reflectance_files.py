@@ -46,7 +46,7 @@ def _write(file: CubeFile, path: Path) -> int:
     good = ~correction.bad_bands.reshape(-1, window.binning.bands).any(axis=1)
     fields = {
         CORRECTED_KEY: "broomd",
-        "reflectance scale factor": 1 if file.capture.is_reflectance else None,
+        "reflectance scale factor": 1 if file.capture.description.is_reflectance else None,
         "bbl": None if good.all() else good.astype(int),
         "x start": window.samples.start + 1,
         "y start": file.span[0] + 1,
@@ -66,6 +66,6 @@ def _write(file: CubeFile, path: Path) -> int:
 
         for lines in file.capture.lines(file.span):
             values, valid = correction.apply(lines.values)
-            invalid += skip_to(lines.index) + valid.size - np.count_nonzero(valid)
+            invalid += skip_to(lines.index) + int(np.count_nonzero(~valid))
             writing, reached = background.submit(writer.append, values), lines.stop
         return invalid + skip_to(file.span[1])

@@ -83,7 +83,7 @@ def _patches(
 ) -> tuple[list[Region], int]:
     linked = above.view(np.uint8)
     if not valid.all():
-        linked = linked | (cv2.dilate(linked, _BRIDGE) & ~valid)
+        linked = (above | ((cv2.dilate(linked, _BRIDGE) > 0) & ~valid)).view(np.uint8)
     count, labels = cv2.connectedComponents(linked, connectivity=8)
     rows, columns = np.nonzero(above)
     label, score, step = (

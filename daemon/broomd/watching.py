@@ -23,9 +23,8 @@ def require_known(topics: list[str]) -> None:
             family.startswith(topic) or (family[-1] == "." and topic.startswith(family))
             for family in _FAMILIES
         ):
-            raise InputError(
-                f"no topic begins with '{topic}'. They are {', '.join(f + 'NAME' * (f[-1] == '.') for f in _FAMILIES)}."
-            )
+            known = ", ".join(family + "NAME" * family.endswith(".") for family in _FAMILIES)
+            raise InputError(f"no topic begins with '{topic}'. They are {known}.")
 
 
 def describe(message: Message) -> str:
@@ -40,7 +39,8 @@ def describe(message: Message) -> str:
             f"#{o['id']} {o['target']} {o['status']} at {o['bbox']}, score {o['score']:.2f}"
             for o in header["objects"]
         ]
-        text = f"{header['scan']}: {'; '.join(found[:5]) or 'none'}{f' and {len(found) - 5} more' if found[5:] else ''}"
+        more = f" and {len(found) - 5} more" if found[5:] else ""
+        text = f"{header['scan']}: {'; '.join(found[:5]) or 'none'}{more}"
     elif topic == "epoch":
         text = f"{header['epoch']} {header['state']}" + (
             f" in {header['seconds']:.1f} s" if "seconds" in header else ""
@@ -91,7 +91,7 @@ class Saver(ExitStack):
             self._log.write(json.dumps({"topic": topic, **header, "scores": scores}) + "\n")
         else:
             name, key = safe_name(topic.removeprefix("map.")), (topic, header["scan"], header["first_line"])
-            stem = self._provisional.pop(key, None) or _unused_stem(self._folder, header, name)
+            stem = self._provisional.pop(key, "") or _unused_stem(self._folder, header, name)
             write_map(self._folder, stem, name, message.array, header)
             if not header.get("final", True):
                 self._provisional[key] = stem

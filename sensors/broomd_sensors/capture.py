@@ -45,8 +45,6 @@ class Capture:
     sidecar: Sidecar | None = None
     references: tuple[tuple[Kind, EnviFile], ...] = ()
     """Darks, then the white. Of two darks for one exposure, the later counts."""
-    is_reflectance: bool = True
-    """As it is or once corrected; False for values that the user only calls calibrated."""
     divisor: float = 1.0
 
     @property
@@ -67,7 +65,7 @@ class Capture:
         return self.sidecar.cuts if self.sidecar else set()
 
     def lines(self, span: Span | None = None) -> Iterator[Lines]:
-        """The scan's lines `span`, or all: in order, in small blocks, without those that a recording lacks."""
+        """The scan's lines `span`, or all, in small blocks, without those that a recording lacks."""
         first = self.first_line
         low, high = span or (first, self.stop_line)
         blocks = self.sidecar.blocks_within(low, high) if self.sidecar else [Block(0, self.stop_line)]
@@ -120,10 +118,11 @@ def open_capture(source: Source, rig: Rig, counts: bool = False) -> Capture:
         )
     capture = Capture(file, Description.of_header(header, "calibrated", level), sidecar)
     if source.calibrated or (sidecar and sidecar.units == "calibrated" and not named):
-        return _without_empty_bands(replace(capture, is_reflectance=False))
+        return _without_empty_bands(capture)
     if named and CORRECTED_KEY in header.fields:
         raise InputError(f"{source.cube}: this is reflectance already. Leave out --dark and --white.")
     if not (named or counts or (sidecar and sidecar.units == "counts")):
+        capture = replace(capture, description=replace(capture.description, reflectance=True))
         # Resonon's raw cubes state their full scale as a reflectance scale factor too.
         raw_resonon = header.scale_factor == header.saturation and header.dtype.kind != "f"
         if header.scale_factor is not None and not raw_resonon:

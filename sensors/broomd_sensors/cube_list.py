@@ -10,7 +10,7 @@ COLUMNS = ("cube", "dark", "white", "level", "mask", "sequence")
 
 
 def read_cube_list(path: Path) -> list[Source]:
-    """Paths are relative to the list. Only `cube` is required; other columns, such as notes, are passed over."""
+    """Paths are relative to the list. Only `cube` is required; columns such as notes are passed over."""
     wanted = f"header row with a 'cube' column. The columns are {', '.join(COLUMNS)}"
     _, ((_, heading), *rows) = read_rows(path, lambda cells: "cube" in map(str.lower, cells), wanted)
     names = [name.lower() for name in heading]

@@ -23,6 +23,13 @@ class Description:
     bad_bands: tuple[int, ...] = ()
     flip_calibration: bool = False
     """The imager's gain frame is mirrored across the line, as Resonon's headers may say."""
+    reflectance: bool = False
+    """Calibrated values are known to be reflectance, and not on some scale of the user's own."""
+
+    @property
+    def is_reflectance(self) -> bool:
+        """As the lines are, or once corrected."""
+        return self.reflectance or self.units == "counts"
 
     @classmethod
     def of_header(cls, header: Header, units: Units = "counts", level: str | None = None) -> "Description":

@@ -209,6 +209,7 @@ def _description(header: dict[str, Any]) -> Description:
         level=_name(header, "level"),
         bad_bands=tuple(bad_bands),
         flip_calibration=header.get("flip_calibration") is True,
+        reflectance=header.get("reflectance") is True,
     )
 
 

@@ -180,7 +180,7 @@ def _require_dark(dark: Reference, white: Reference | None, window: Window) -> N
 
 
 def _band_range(frame: Floats) -> float:
-    """Between the brightest band and the dimmest: a lamp's spectrum shows in it, a dark's pattern does not."""
+    """From the dimmest band to the brightest: a lamp's spectrum shows in it, a dark's pattern does not."""
     known = np.isfinite(frame)
     means = np.where(known, frame, 0).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
     return float(np.ptp(means[known.any(axis=1)])) if known.any() else 0.0

@@ -86,7 +86,7 @@ class LineSender:
             self.end()
         if stated.get("wavelengths_nm") is not None:
             stated["wavelengths_nm"] = tuple(map(float, stated["wavelengths_nm"]))
-        self.identity = self._paused.pop((scan, kind), None) or secrets.token_hex(8)
+        self.identity = self._paused.pop((scan, kind), "") or secrets.token_hex(8)
         start = Start(scan, kind, Description(**stated), self.identity)
         _require_acceptable(encode(start))
         self._start, self._next_index = start, 0

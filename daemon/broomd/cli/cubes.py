@@ -37,7 +37,7 @@ def info(
                 "counts"
                 if capture.description.units == "counts"
                 else "reflectance"
-                if capture.is_reflectance
+                if capture.description.reflectance
                 else "calibrated"
             )
         except InputError as error:

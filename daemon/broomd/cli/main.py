@@ -8,7 +8,7 @@ from broomd.cli import analysis, control, cubes, daemon, evaluate, simulate
 from broomd_sensors.errors import InputError
 
 app = typer.Typer(
-    help="Reflectance, target detection and live maps for push-broom hyperspectral cameras looking into water.",
+    help="Reflectance and live maps from push-broom hyperspectral cameras looking into water.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

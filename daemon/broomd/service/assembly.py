@@ -59,7 +59,7 @@ class _OpenCube:
 
 
 class Assembly:
-    """The cubes of one stretch of a scan, under one correction. They lie on a grid from the stretch's start."""
+    """The cubes of one stretch of a scan, under one correction. They lie on a grid from its start."""
 
     def __init__(
         self, station: Station, ledger: Ledger, description: Description, correction: Correction
@@ -86,9 +86,7 @@ class Assembly:
             part = lines.part(index, min(stop, cube.stop, index + self._chunk_lines))
             rows = slice(index - first, part.stop - first)
             cube.valid[rows] = self.correction.apply(part.values, cube.values[rows])[1]
-            if part.t_ns or part.positions:
-                cube.origin.times_ns.update(enumerate(part.t_ns, index))
-                cube.origin.positions.update(enumerate(part.positions, index))
+            cube.origin.stamp(part)
             cube.filled += len(part.values)
             ledger.processed += len(part.values)
             self._station.metrics.lines_processed.inc(len(part.values))
@@ -123,14 +121,7 @@ class Assembly:
         shape = (min(self._cube_lines, self._crop[1] - first), *window.shape)
         buffer = station.store.take(4 * shape[0] * shape[1] * shape[2])
         values, valid = buffer.array(shape), np.zeros(shape[::2], bool)
-        origin = Origin(
-            scan=self._ledger.scan,
-            first_line=first,
-            first_sample=window.samples.start,
-            sample_step=window.binning.samples,
-            level=description.level,
-            units="reflectance" if description.units == "counts" else "calibrated",
-        )
+        origin = Origin.in_window(self._ledger.scan, first, window, description)
         scorers = station.line_scorers()
         scores = LineScores(
             values, valid, window.wavelengths_nm, origin.header(), scorers, station.publisher, station.metrics
@@ -157,7 +148,7 @@ class Assembly:
         valid = cube.valid[: stop - first]
         ledger.cubes += 1
         station.metrics.cubes.inc()
-        station.metrics.invalid_pixels.inc(valid.size - np.count_nonzero(valid))
+        station.metrics.invalid_pixels.inc(int(np.count_nonzero(~valid)))
         stored = StoredCube(
             cube.path, cube.values.shape[1], valid, self.correction.window.wavelengths_nm, origin
         )

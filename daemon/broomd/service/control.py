@@ -48,7 +48,8 @@ class Control:
     def _answer(self, envelope: list[bytes], body: bytes) -> None:
         def reply(answer: dict[str, Any], array: Array | None = None, error: str | None = None) -> None:
             header = answer | {"ok": True} if error is None else {"ok": False, "error": error}
-            self._socket.send_multipart([*envelope, pack_header(header), *([] if array is None else [array])])
+            frames: list[Any] = [*envelope, pack_header(header)]
+            self._socket.send_multipart(frames if array is None else [*frames, array])
 
         try:
             request = unpack_header(body)

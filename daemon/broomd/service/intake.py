@@ -1,6 +1,7 @@
 """The messages on `lines`, each checked and handed to its scan."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from broomd.service.assembly import Station
@@ -28,7 +29,7 @@ class _Unannounced:
 
 @dataclass
 class _Diversion:
-    """The operator's use of a free-running camera's lines: as a reference, as a scan of their own, or not at all."""
+    """The operator's use of a free-running camera's lines: as a reference, as a scan, or not at all."""
 
     name: str | None
     kind: Kind = "scene"
@@ -47,7 +48,7 @@ class Intake:
         self._unannounced: dict[Key, _Unannounced] = {}
         self._diversion: _Diversion | None = None
 
-    def accept(self, frames: list[object], now: float) -> None:
+    def accept(self, frames: Sequence[object], now: float) -> None:
         scan = None
         try:
             message = decode(frames)
@@ -92,7 +93,7 @@ class Intake:
             self._retire(next(iter(self._live))).interrupt()
 
     def divert(self, name: str | None, kind: Kind = "scene", lines: int | None = None) -> None:
-        """Take the camera's next lines as the scan `name`, or for None pass over them, until its own scan ends."""
+        """Until the camera's own scan ends, take its lines as the scan `name`; for None, pass over them."""
         earlier = self._diversion
         source = (
             earlier.source

@@ -88,16 +88,10 @@ def _parse(path: Path) -> tuple[int, tuple[str, ReferenceSet] | None]:
         if (version := int(packed["format_version"])) != FORMAT_VERSION:
             return version, None
         described = json.loads(str(packed["json"]))
-        listed = [
-            (
-                kind,
-                Reference(
-                    packed[f"arr_{at}"],
-                    Description(**{k: tuple(v) if isinstance(v, list) else v for k, v in stated.items()}),
-                ),
-            )
-            for at, (kind, stated) in enumerate(described["references"])
-        ]
+        listed = []
+        for at, (kind, stated) in enumerate(described["references"]):
+            stated |= {key: tuple(value) for key, value in stated.items() if isinstance(value, list)}
+            listed.append((kind, Reference(packed[f"arr_{at}"], Description(**stated))))
     white = next((reference for kind, reference in listed if kind == "white"), None)
     darks = tuple(reference for kind, reference in listed if kind == "dark")
     return version, (described["configured"], ReferenceSet(white, darks))

@@ -19,8 +19,8 @@ def band_matching(
     if have_nm is None or want_nm is None:
         if have_bands != want_bands:
             raise InputError(
-                f"the model takes {want_bands} bands and the cube has {have_bands}, and without wavelengths on "
-                "both sides they cannot be matched. Use the crop and camera that it was made for"
+                f"the model takes {want_bands} bands and the cube has {have_bands}, and without wavelengths "
+                "on both sides they cannot be matched. Use the crop and camera that it was made for"
             )
         return Resampling(pick=slice(None))
     try:

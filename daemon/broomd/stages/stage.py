@@ -27,7 +27,8 @@ class Result:
     """[lines, samples] or [layers, lines, samples], each published as `map.NAME`. Invalid pixels are
     blanked for the stage: NaN in floats, 0 in whole numbers."""
     summary: Mapping[str, Any] = field(default_factory=dict)
-    """Plain values, added to each map's header. `layers` and `classes` name a map's layers and classes."""
+    """Plain values, added to each map's header. `layers` and `classes` name a map's layers and classes;
+    `alarms` has a message for each alarm to raise, by a fixed code."""
     state: Any = None
     """Handed back with the next cube. It must pickle."""
     line_scorer: LineScorer | None = None

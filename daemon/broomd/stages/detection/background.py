@@ -16,7 +16,7 @@ from broomd_sensors.arrays import Floats
 _CHUNK_PIXELS = 800
 """With 200 bands, a chunk stays in the second-level cache."""
 _SINGLE_PRECISION_FROM_PIXELS = 100_000
-"""Over this many, float32's rounding averages out to 1e-9 of the largest eigenvalue. Fewer are cheap anyway."""
+"""Over this many, float32's rounding averages to 1e-9 of the largest eigenvalue. Fewer are cheap anyway."""
 
 Part = TypeVar("Part")
 _blas = functools.cache(ThreadpoolController)

@@ -4,6 +4,7 @@ x is a pixel, d the signature, μ and C the scene's mean and covariance. Higher 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -137,6 +138,6 @@ def _matched(direction: Floats, whitening: Floats) -> Floats:
     return (whitening.T @ whitened / (energy if energy > 1e-20 else math.inf)).astype(np.float32)
 
 
-def _annihilator(spectra: list[Floats]) -> Floats:
+def _annihilator(spectra: Sequence[Floats]) -> Floats:
     span = np.stack(spectra, axis=1)
     return np.eye(len(span)) - span @ np.linalg.pinv(span)
