@@ -5,6 +5,7 @@ above the threshold. A figure that the truth leaves undefined, such as AP withou
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -36,7 +37,7 @@ def score_map(scores: Floats, truth: Mask, threshold: float | None = None) -> Me
     known = np.isfinite(scores)
     values, target = scores[known], truth[known]
     positives, negatives = int(target.sum()), int((~target).sum())
-    found: dict[str, float] = {}
+    found: dict[str, Any] = {}
     if positives:
         hits, alarms = _counts_by_threshold(values, target)
         found["ap"] = _average_precision(hits, alarms)

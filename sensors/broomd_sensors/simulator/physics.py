@@ -17,7 +17,7 @@ def _between(low: float, high: float) -> Any:
 class Physics:
     depth_m: float = _between(0.06, 0.12)
     """The paper's tank held 8.5 cm."""
-    optical_depth_per_g_l: float = _between(2.2, 4.4)
+    optical_depth_per_g_l: float = _between(2.2, 4.2)
     """Diffuse, to the floor and back, at 550 nm."""
     scattering_slope: float = _between(0.3, 1.2)
     """Scattering falls as wavelength to this power."""
@@ -37,18 +37,18 @@ class Physics:
     plume_colour: float = _between(0.02, 0.08)
     """Deviation of the scattering slope within a scan, as fine and coarse particles part."""
 
-    target_share: float = _between(0.055, 0.11)
+    target_share: float = _between(0.06, 0.11)
     """Of a square frame. The paper's targets cover about 8%."""
-    target_height: float = _between(0.35, 0.65)
+    target_height: float = _between(0.48, 0.74)
     """As a share of the depth."""
     mottle: float = _between(0.07, 0.2)
     """Relative deviation of brightness over a surface."""
-    tint: float = _between(0.01, 0.03)
+    tint: float = _between(0.008, 0.022)
     """Relative deviation of colour over a surface."""
     floor: float = _between(0.04, 0.1)
     """Reflectance of the bare floor."""
-    silt_cover: float = _between(0.08, 0.25)
-    silt_difference: float = _between(0.25, 0.6)
+    silt_cover: float = _between(0.13, 0.36)
+    silt_difference: float = _between(0.3, 0.8)
     """Share of sand in the silt; the rest is ground from the target's own material."""
     clutter: float = _between(3.0, 8.0)
     """Other objects in a square frame."""
@@ -59,7 +59,7 @@ class Physics:
     """Share of the light that reaches into a shadow."""
     lamp_gradient: float = _between(0.05, 0.2)
     """Relative deviation of the light over a frame, beyond what the white shows."""
-    lamp_cast: float = _between(0.005, 0.02)
+    lamp_cast: float = _between(0.01, 0.032)
     """The same for its colour."""
     lamp_kelvin: float = _between(2800, 3400)
     flicker: float = _between(0.002, 0.01)
@@ -68,7 +68,7 @@ class Physics:
     """In a square frame."""
     stripes: float = _between(0.003, 0.012)
     """Relative drift of each sample's gain since the white."""
-    electrons_per_count: float = _between(2.0, 8.0)
+    electrons_per_count: float = _between(1.5, 6.0)
     read_noise_counts: float = _between(1.0, 3.0)
 
 

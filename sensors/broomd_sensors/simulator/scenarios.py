@@ -94,7 +94,7 @@ def _tank(scenario: str, setup: Setup) -> list[Scan]:
     second = _target(other if scenario == "mixed" else setup.target, physics, draws)
     second = _placed(replace(second, area=0.6 * second.area), square, [first], draws)
     sensor = Sensor(setup.wavelengths_nm, setup.samples, physics, setup.seed)
-    scans = []
+    scans: list[Scan] = []
     for index, level in enumerate(_CLEARING_LEVELS if scenario == "clearing" else range(len(KAOLIN_G_L))):
         targets = [first]
         if scenario == "mixed" or (index and scenario == "two"):
@@ -125,8 +125,8 @@ def _pipe(setup: Setup) -> list[Scan]:
     start = 2 + draws.uniform(0.2, 1)
     while start + 1 < y[-1]:
         thing = _target(setup.target, physics, draws)
-        size = draws.uniform(0.4, 1.1)
-        thing = replace(thing, area=thing.area * size**2, height=thing.height * size**0.5)
+        size = draws.uniform(0.5, 1.1)
+        thing = replace(thing, area=thing.area * size**2, height=thing.height * size**0.3)
         targets.append(_placed(thing, (start, 0, start + 1, 1), [], draws))
         start += draws.uniform(1.2, 3.5)
     draws = generator(setup.seed, "pipe clutter")

@@ -1,0 +1,163 @@
+"""How murky the water is, judged from the picture alone, and when it has changed.
+
+Suspended matter veils and blurs the floor, so its fine texture loses contrast. Brightness and colour say
+little, since they change with the lamp and with each white. Contrast is measured in 8 × 8 tiles, and two
+scans are compared tile by tile: the median change ignores objects that came or went, and the spread of
+the changes tells how far that median can be trusted.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cv2
+import numpy as np
+
+from broomd.cube import Cube
+from broomd_sensors.arrays import Floats, Mask
+
+Measure = dict[str, Any]
+
+_TILES = 8
+_MIN_TILES = 16
+_WORKING_SAMPLES = 200
+"""Wider cubes are binned to about this, so that the texture's size is a share of the swath."""
+_MIN_SIDE_PX = 24
+_SCALE_PX = 1.2
+_LEAST_CONTRAST = 1e-5
+"""Float32 rounding, not texture."""
+_STRIPE_CONTRAST = 0.015
+_STREAK_RATIO = 6.0
+_LEAST_CHANGE = 0.12
+_SPREAD_SHARE = 0.6
+
+
+def measure_water(cube: Cube) -> Measure:
+    """`contrast`, the median tile's, and `tiles`, each one's logarithm or None; `{}` if there is no telling."""
+    lines, samples = cube.valid.shape
+    binning = max(1, round(samples / _WORKING_SAMPLES))
+    if min(lines, samples) < _MIN_SIDE_PX * binning or not cube.valid.any():
+        return {}
+    usable = _binned((cube.valid & _moving(cube)[:, None]).astype(np.float32), binning) > 0.7
+    pictures = _log_pictures(cube, binning, usable)
+    if pictures is None:
+        return {}
+    smooth, slope = _kernels()
+    usable = cv2.erode(usable.astype(np.uint8), np.ones((5, 5), np.uint8), borderValue=0).astype(bool)
+    share = _tiled(usable)
+
+    def tile_means(values: Floats) -> Floats:
+        return _tiled(values * usable) / np.maximum(share, 1e-6)
+
+    # Stripes, flicker and a lamp's gradient are a function of the line plus one of the sample, and the
+    # mixed derivative removes any such sum. The two pictures share their texture but not their noise.
+    first, second = (cv2.sepFilter2D(picture, -1, slope, slope) for picture in pictures)
+    texture = tile_means(first * second)
+    doubt = tile_means((first - second) ** 2) / 2 * np.sqrt(4 * _SCALE_PX**2 * share.size / usable.size)
+    contrast = np.sqrt(np.maximum(texture, np.maximum(doubt, _LEAST_CONTRAST**2)))
+
+    across = np.sqrt(tile_means(cv2.sepFilter2D(pictures[0], -1, slope, smooth) ** 2))
+    streaked = (across.mean(axis=1) > _STRIPE_CONTRAST) & (
+        across.mean(axis=1) > _STREAK_RATIO * contrast.mean(axis=1)
+    )
+    known = (share > 0.25) & ~streaked[:, None]
+    if (known & (texture > np.maximum(2 * doubt, _LEAST_CONTRAST**2))).sum() < _MIN_TILES:
+        return {}
+    tiles = [
+        round(float(np.log(value)), 3) if ok else None
+        for value, ok in zip(contrast.flat, known.flat, strict=True)
+    ]
+    return {"contrast": float(np.median(contrast[known])), "tiles": tiles}
+
+
+def turbidity(measure: Measure, clear: Measure) -> float | None:
+    """The contrast lost since `clear`, in natural logarithms: 0.7 is half of it. Negative if clearer."""
+    return _change(measure, clear)[0] if measure and clear else None
+
+
+def same_water(first: Measure, second: Measure) -> bool:
+    """Whether both were measured, and cannot be told apart."""
+    return bool(first and second) and not _direction(first, second)
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What `observe` remembers between scans."""
+
+    baseline: Measure
+    """The water at the start of the epoch."""
+    previous: Measure | None = None
+    """The last scan, if it differed from the baseline."""
+    heading: int = 0
+    """1 if the water was last seen getting murkier, −1 if clearer, and 0 if it was steady."""
+
+
+def observe(watch: Watch, measure: Measure) -> tuple[Watch, bool]:
+    """The next state, and whether an epoch opens: when two scans running show a change in one direction."""
+    if not measure:
+        return watch, False
+    if not watch.baseline:
+        return Watch(measure), False
+    direction = _direction(measure, watch.baseline)
+    if not direction:
+        return Watch(watch.baseline), False
+    if direction != watch.heading:
+        return replace(watch, previous=measure, heading=direction), False
+    # Water that is still on its way needs no second scan to confirm its next step.
+    under_way = _direction(measure, watch.previous or watch.baseline) == direction
+    return Watch(measure, heading=direction if under_way else 0), True
+
+
+def _direction(measure: Measure, reference: Measure) -> int:
+    change, spread = _change(measure, reference)
+    return int(np.sign(change)) if abs(change) > max(_LEAST_CHANGE, _SPREAD_SHARE * spread) else 0
+
+
+def _change(measure: Measure, reference: Measure) -> tuple[float, float]:
+    """The median over the tiles of the contrast lost, and its robust deviation."""
+    now, before = (np.array(each["tiles"], float) for each in (measure, reference))
+    losses = before - now
+    if np.isfinite(losses).sum() < _MIN_TILES:
+        losses = np.subtract.outer(before, now)
+    losses = losses[np.isfinite(losses)]
+    median = float(np.median(losses))
+    return median, 1.4826 * float(np.median(np.abs(losses - median)))
+
+
+def _moving(cube: Cube) -> Mask:
+    """[lines]: False where the line's position is that of the line before."""
+    positions, first = cube.origin.positions, cube.origin.first_line
+    lines = range(first, first + len(cube.valid))
+    return np.array([not positions.get(line) or positions[line] != positions.get(line - 1) for line in lines])
+
+
+def _log_pictures(cube: Cube, binning: int, usable: Mask) -> list[Floats] | None:
+    """Log brightness [lines, samples] of the even and of the odd broad bands; None without light."""
+    bands = cube.broad.shape[1]
+    halves = np.arange(bands) % 2 == np.array([[0], [1 if bands > 1 else 0]])
+    both = halves.astype(np.float32) @ cube.broad
+    pictures = []
+    for half in range(2):
+        picture = _binned(np.ascontiguousarray(both[:, half]), binning)
+        level = float(np.median(picture[usable])) if usable.any() else 0.0
+        if not level > 0:
+            return None
+        # The offset keeps noise in the deepest shadows from counting as contrast.
+        pictures.append(np.log(np.maximum(picture / level, 0) + 0.05))
+    return pictures
+
+
+def _kernels() -> tuple[Floats, Floats]:
+    """A Gaussian, and its derivative scaled to give 1 at a unit step."""
+    offsets = np.arange(-np.ceil(3 * _SCALE_PX), np.ceil(3 * _SCALE_PX) + 1)
+    smooth = np.exp(-0.5 * (offsets / _SCALE_PX) ** 2)
+    return smooth / smooth.sum(), offsets * smooth / (offsets * smooth).clip(0).sum()
+
+
+def _binned(picture: Floats, binning: int) -> Floats:
+    lines, samples = (side // binning for side in picture.shape)
+    whole = picture[: lines * binning, : samples * binning]
+    return cv2.resize(whole, (samples, lines), interpolation=cv2.INTER_AREA)
+
+
+def _tiled(values: Floats | Mask) -> Floats:
+    return cv2.resize(values.astype(np.float32), (_TILES, _TILES), interpolation=cv2.INTER_AREA)
