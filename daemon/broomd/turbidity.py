@@ -32,7 +32,7 @@ _SPREAD_SHARE = 0.6
 
 
 def measure_water(cube: Cube) -> Measure:
-    """`contrast`, the median tile's, and `tiles`, each one's logarithm or None; `{}` if there is no telling."""
+    """The median tile's `contrast`, and in `tiles` each one's logarithm or None; `{}` if unknown."""
     lines, samples = cube.valid.shape
     binning = max(1, round(samples / _WORKING_SAMPLES))
     if min(lines, samples) < _MIN_SIDE_PX * binning or not cube.valid.any():
