@@ -1,7 +1,6 @@
 """The `autoencoder` method: the paper's unmixing autoencoder as taught, never adapted (its "Base AE")."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,17 +8,15 @@ import cv2
 import numpy as np
 
 from broomd.cube import Cube
+from broomd.stages.detection.background import over_lines
 from broomd.stages.detection.calibration import calibrated_target
 from broomd.stages.detection.method import Detector, Example, Progress, Response
 from broomd_exporters.bundle import Bundle, Manifest
 from broomd_exporters.detection.paper_schedules import Teaching
-from broomd_exporters.runtime import Device, Graph, usable_cores
+from broomd_exporters.runtime import Device, Graph
 from broomd_sensors.arrays import Floats, Mask
 from broomd_sensors.errors import InputError
 from broomd_sensors.settings import Settings, validate
-
-_BLOCK_PX = 3200
-"""Scored at a time: few enough that the hidden layers stay in the cache."""
 
 
 class AutoencoderSettings(Settings):
@@ -41,15 +38,17 @@ class TaughtPixels:
 
 class AbundanceDetector:
     def __init__(self, bundle: Bundle, device: Device) -> None:
+        # Threads that each take whole lines beat ONNX Runtime's own, which meet after every small layer.
         self._graph = Graph(bundle.graphs["lines"], device, threads=1)
 
     def respond(self, cube: Cube, memory: Any) -> Response:
         scores = np.empty((1, *cube.valid.shape), np.float32)
 
-        def score(block: slice) -> None:
-            scores[0, block] = self._graph(lines=cube.values[block])[0]
+        def score(chunks: list[slice]) -> None:
+            for chunk in chunks:
+                scores[0, chunk] = self._graph(lines=cube.values[chunk])[0]
 
-        in_blocks(score, cube.valid.shape)
+        over_lines(cube.values.shape, score)
         return Response(scores)
 
 
@@ -115,16 +114,6 @@ def some_of(pixels: Mask, most: int, rng: np.random.Generator) -> Mask:
     drawn = np.zeros(pixels.shape, bool)
     drawn.flat[rng.choice(marked, most, replace=False, shuffle=False)] = True
     return drawn
-
-
-def in_blocks(work: Callable[[slice], None], shape: tuple[int, ...]) -> None:
-    """Call `work` on blocks of the lines of [lines, samples], on every core.
-
-    Threads that each take whole blocks beat ONNX Runtime's own, which meet after every small layer.
-    """
-    step = max(1, _BLOCK_PX // shape[1])
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        list(pool.map(work, (slice(first, first + step) for first in range(0, shape[0], step))))
 
 
 def _innermost(target: Mask, most: int) -> Mask:

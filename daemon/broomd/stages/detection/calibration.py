@@ -1,13 +1,14 @@
 """What labelled pixels say about scores: where to put the threshold, and whether new weights will do."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
+from broomd.stages.detection.gaps import Gaps
 from broomd.stages.detection.method import Example, RejectedError
 from broomd_exporters.bundle import Target
-from broomd_sensors.arrays import Floats, Mask
+from broomd_sensors.arrays import Array, Floats
 
 _SMALLEST_OBJECT = 0.05
 """Of the taught area. Murky water can leave only the top of a target above the threshold."""
@@ -20,16 +21,23 @@ def calibrated_target(name: str, examples: Sequence[Example], maps: Sequence[Flo
         np.concatenate([scores[mask] for scores, mask in zip(maps, masks, strict=True)]),
         np.concatenate([scores[example.background] for scores, example in zip(maps, examples, strict=True)]),
     )
-    area_px = object_area_px(masks)
+    area_px = object_area_px(name, examples)
     min_area_px = max(1, round(_SMALLEST_OBJECT * area_px))
     return Target(name=name, threshold=threshold, area_px=area_px, min_area_px=min_area_px)
 
 
-def object_area_px(masks: Iterable[Mask]) -> int:
+def object_area_px(name: str, examples: Sequence[Example]) -> int:
     """The area of the object that the median marked pixel is in, so that stray specks do not count."""
-    statistics = [cv2.connectedComponentsWithStats(mask.astype(np.uint8))[2] for mask in masks]
-    areas = np.concatenate([rows[1:, cv2.CC_STAT_AREA] for rows in statistics])
+    areas = np.concatenate([object_areas_px(name, example) for example in examples])
     return int(np.quantile(areas, 0.5, weights=areas, method="inverted_cdf"))
+
+
+def object_areas_px(name: str, example: Example) -> Array:
+    """[objects] that are marked as this target in one scan."""
+    if name not in example.targets:
+        return np.zeros(0, int)
+    mask = Gaps(example.cube.valid).bridged(example.targets[name])
+    return cv2.connectedComponentsWithStats(mask.astype(np.uint8))[2][1:, cv2.CC_STAT_AREA]
 
 
 def best_f1_threshold(target: Floats, background: Floats) -> tuple[float, float]:

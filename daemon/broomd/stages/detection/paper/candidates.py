@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from broomd.stages.detection.paper import regions
-from broomd.stages.detection.paper.frame import Frame, largest_component_px, quantile
+from broomd.stages.detection.paper.frame import Frame, largest_components_px, quantile
 from broomd.stages.detection.paper.regions import Box
 from broomd.stages.detection.paper.settings import Gate, Search, Suppression
 from broomd_sensors.arrays import Floats, Mask
@@ -43,7 +43,7 @@ def at_risk(scores: Floats, frame: Frame, settings: Gate) -> bool:
     shares = [np.count_nonzero(pixels) / frame.count for pixels in above]
     if any(share > most for share, most in zip(shares, settings.max_shares, strict=True)):
         return True
-    return largest_component_px(above[0]) > settings.max_component * frame.target_px
+    return largest_components_px(frame.gaps.bridged(above[0])) > settings.max_component * frame.target_px
 
 
 def support_of(scores: Floats, cues: tuple[Floats, ...], frame: Frame) -> Support:
@@ -148,7 +148,7 @@ def _grown(support: Support, frame: Frame, settings: Suppression) -> Iterator[Ca
     most_px = area_caps(frame, settings)[1] * frame.target_px
     closing_px = round(search.closing_px * frame.object_scale)
     for share in search.growth_shares:
-        labels, statistics = regions.components(frame.top(support.seed, share))
+        labels, statistics = regions.components(frame.top_regions(support.seed, share))
         tried = set()
         for seed in seeds:
             reached = np.setdiff1d(labels[seed.box][seed.mask], [0])

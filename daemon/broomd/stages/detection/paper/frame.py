@@ -7,6 +7,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from broomd.stages.detection.gaps import Gaps
 from broomd.stages.detection.paper.settings import Scaling
 from broomd_sensors.arrays import Array, Floats, Mask
 
@@ -22,14 +23,20 @@ class Frame:
 
     valid: Mask
     target_px: int
-    """The paper's A0."""
+    """The paper's A0: the marked pixels of a taught scan."""
     taught_px: int
     """Of the taught scan. Lengths follow it, since a short cube's pixels are no larger for that."""
     scaling: Scaling
+    objects: int = 1
+    """Marked in a taught scan. The paper's have one."""
 
     @cached_property
     def count(self) -> int:
         return int(np.count_nonzero(self.valid))
+
+    @cached_property
+    def gaps(self) -> Gaps:
+        return Gaps(self.valid)
 
     @property
     def image_scale(self) -> float:
@@ -61,6 +68,10 @@ class Frame:
         """The valid pixels in the (scaled) highest share, with any that tie."""
         return (image >= self.quantile(image, 1 - self.top_share(paper_share))) & self.valid
 
+    def top_regions(self, image: Floats, paper_share: float) -> Mask:
+        """`top`, carried across invalid pixels."""
+        return self.gaps.bridged(self.top(image, paper_share))
+
     def normalise(self, image: Floats, tails: tuple[float, float] | None = None) -> Floats:
         """Eq. 8. A map that has been through it is left as it is, so no step repeats it."""
         below, above = tails or (self.scaling.tail, self.scaling.tail)
@@ -88,10 +99,12 @@ class Frame:
         return float(((x - x.mean()) * y).mean() / spread) if spread > _DEGENERATE**2 else 0.0
 
     def core_quality(self, image: Floats, paper_share: float) -> float:
-        """Of the highest pixels: the share in their largest component, less the share on the image's edge."""
-        core = self.top(image, paper_share)
+        """Of the highest pixels: the share in the largest component for each object, less that on the edge."""
+        core = self.top_regions(image, paper_share)
         area = np.count_nonzero(core)
-        return (largest_component_px(core) - (area - np.count_nonzero(core[1:-1, 1:-1]))) / area
+        return (
+            largest_components_px(core, self.objects) - (area - np.count_nonzero(core[1:-1, 1:-1]))
+        ) / area
 
     @cached_property
     def _correlated(self) -> Array:
@@ -110,9 +123,10 @@ def quantile(values: Floats, share_below: float) -> float:
     return float(np.partition(values, index)[index])
 
 
-def largest_component_px(pixels: Mask) -> int:
+def largest_components_px(pixels: Mask, count: int = 1) -> int:
+    """The area that the `count` largest components of [lines, samples] have between them."""
     statistics = cv2.connectedComponentsWithStats(pixels.view(np.uint8))[2]
-    return int(statistics[1:, cv2.CC_STAT_AREA].max(initial=0))
+    return int(np.sort(statistics[1:, cv2.CC_STAT_AREA])[-count:].sum())
 
 
 def blur(image: Floats, sigma_px: float) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 
 from broomd.cube import Cube
 from broomd.stages.detection.autoencoder import taught_pixels, with_threshold
-from broomd.stages.detection.calibration import check_held_out, object_area_px, separation
+from broomd.stages.detection.calibration import check_held_out, object_areas_px, separation
 from broomd.stages.detection.method import Detector, Example, Progress, RejectedError
 from broomd.stages.detection.paper import anchors
 from broomd.stages.detection.paper.context import context_features, context_lesson
@@ -19,14 +19,17 @@ from broomd.stages.detection.paper.memory import Memory, pack_memory, unpack_mem
 from broomd.stages.detection.paper.networks import Networks
 from broomd.stages.detection.paper.observation import Signatures, observe, unit
 from broomd.stages.detection.paper.response import fitting, stage_response, survey
-from broomd.stages.detection.paper.settings import Retention
+from broomd.stages.detection.paper.settings import PaperSettings, Retention
 from broomd.stages.detection.paper.state import State, Weights, from_bundle, paper_settings, to_bundle
 from broomd_exporters.bundle import Bundle, Manifest
 from broomd_exporters.runtime import Device
-from broomd_sensors.arrays import Floats
+from broomd_sensors.arrays import Array, Floats
 
 _AUTOENCODER_GRAPHS = ("lines", "measures", "residuals")
 _FEWEST_HELD_OUT_PX = 4
+_SPECK_SHARE = 0.1
+"""Of the largest object in a mask."""
+_SMALLEST_BATCH_PX = 64
 
 
 def teach(
@@ -54,11 +57,14 @@ def teach(
     replay = (target[: settings.retention.replay_px], background[: settings.retention.replay_px])
     target_median, background_median = np.median(target, axis=0), np.median(background, axis=0)
     scan = next(example.cube for example in examples if example.cube.valid.any())
+    marked = [areas for example in examples if len(areas := object_areas_px(pixels.name, example))]
+    objects = max(map(_object_count, marked))
     state = State(
-        settings=settings,
+        settings=_for_objects(settings, objects),
         level=0,
         seed=seed,
-        target_px=object_area_px(mask for example in examples for mask in example.targets.values()),
+        target_px=round(np.mean([areas.sum() for areas in marked])),
+        objects=objects,
         taught_px=scan.valid.size,
         taught_auroc=separation(networks.abundance(held_target), networks.abundance(held_background)),
         signatures=Signatures(pixels.prior, unit(target_median), target_median, background_median),
@@ -145,6 +151,9 @@ def _adapt_round(
         stage.scores, stage.confidence, stage.cues.prototype, memory, settings.anchors
     )
     pixels, weights = anchors.select_anchors(*joint, stage.level, stage.frame, settings.anchors)
+    # Batches shrink with the anchors, so that a small scene gets as many steps as the paper's.
+    batch_px = settings.adaptation.batch_px
+    batch_px = min(batch_px, max(_SMALLEST_BATCH_PX, round(batch_px * stage.frame.object_scale**2)))
     student, teacher = trainer.adapt_round(
         student=state.student,
         teacher=state.teacher,
@@ -153,7 +162,7 @@ def _adapt_round(
         anchors=anchors.corrected_spectra(cube.values, stage.seen.gain, pixels),
         anchor_weights=weights,
         replay=state.replay,
-        settings=settings.adaptation,
+        settings=settings.adaptation.model_copy(update={"batch_px": batch_px}),
         rng=rng,
     )
     if not all(np.isfinite(array).all() for array in student.values()):
@@ -168,6 +177,21 @@ def _adapt_round(
 def _with_teacher(state: State, teacher: Weights, trainer: Any) -> State:
     graphs = trainer.autoencoder_graphs(teacher, state.replay[1], _AUTOENCODER_GRAPHS, like=state.graphs)
     return replace(state, teacher=teacher, graphs={**state.graphs, **graphs})
+
+
+def _object_count(areas: Array) -> int:
+    """Of [objects] in one mask, not counting specks."""
+    return int(np.count_nonzero(areas >= _SPECK_SHARE * areas.max()))
+
+
+def _for_objects(settings: PaperSettings, objects: int) -> PaperSettings:
+    """RG-OBS keeps one object, so a scan that is marked with several turns it off, unless it was asked for.
+
+    Left on, it would dim taught targets, and the threshold would sink to the background to find them.
+    """
+    if objects == 1 or "enabled" in settings.rg_obs.model_fields_set:
+        return settings
+    return settings.model_copy(update={"rg_obs": settings.rg_obs.model_copy(update={"enabled": False})})
 
 
 def _split(spectra: Floats, settings: Retention) -> tuple[Floats, Floats]:

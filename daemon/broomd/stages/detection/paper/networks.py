@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from broomd.stages.detection.autoencoder import in_blocks
+from broomd.stages.detection.background import over_lines
 from broomd_exporters.detection.paper_schedules import CONTEXT_CENTRE_PX, CONTEXT_PATCH_PX
 from broomd_exporters.runtime import Device, Graph
 from broomd_sensors.arrays import Floats
@@ -27,21 +27,23 @@ class Networks:
         maps = np.empty((2 + len(linear) + len(quadratic), *gain.shape), np.float32)
         rows = {"linear": linear.astype(np.float32), "quadratic": quadratic.astype(np.float32)}
 
-        def measure(block: slice) -> None:
-            result = self._graphs["measures"](lines=values[block], gain=gain[block, None], **rows)
-            maps[:, block] = result[0].transpose(1, 0, 2)
+        def measure(chunks: list[slice]) -> None:
+            for chunk in chunks:
+                result = self._graphs["measures"](lines=values[chunk], gain=gain[chunk, None], **rows)
+                maps[:, chunk] = result[0].transpose(1, 0, 2)
 
-        in_blocks(measure, gain.shape)
+        over_lines(values.shape, measure)
         return maps
 
     def residuals(self, values: Floats, gain: Floats) -> Floats:
         """[lines, samples]: how badly gain·x is reconstructed, for [lines, bands, samples]."""
         errors = np.empty(gain.shape, np.float32)
 
-        def reconstruct(block: slice) -> None:
-            errors[block] = self._graphs["residuals"](lines=values[block] * gain[block, None])[0]
+        def reconstruct(chunks: list[slice]) -> None:
+            for chunk in chunks:
+                errors[chunk] = self._graphs["residuals"](lines=values[chunk] * gain[chunk, None])[0]
 
-        in_blocks(reconstruct, gain.shape)
+        over_lines(values.shape, reconstruct)
         return errors
 
     def field(self, intensity: Floats) -> Floats:
@@ -52,10 +54,12 @@ class Networks:
         """[down, across, channels, 21, 21] to each centre's mean absolute error, [down, across, 5, 5]."""
         errors = np.empty((*patches.shape[:2], CONTEXT_CENTRE_PX, CONTEXT_CENTRE_PX), np.float32)
 
-        def guess(block: slice) -> None:
-            batch = np.ascontiguousarray(patches[block]).reshape(-1, *patches.shape[2:])
-            error = np.abs(self._graphs["context"](patches=batch)[0]).mean(axis=1)
-            errors[block] = error.reshape(errors[block].shape)
+        def guess(chunks: list[slice]) -> None:
+            for chunk in chunks:
+                batch = np.ascontiguousarray(patches[chunk]).reshape(-1, *patches.shape[2:])
+                error = np.abs(self._graphs["context"](patches=batch)[0]).mean(axis=1)
+                errors[chunk] = error.reshape(errors[chunk].shape)
 
-        in_blocks(guess, (patches.shape[0], patches.shape[1] * CONTEXT_PATCH_PX**2))
+        down, across, channels = patches.shape[:3]
+        over_lines((down, channels, across * CONTEXT_PATCH_PX**2), guess)
         return errors

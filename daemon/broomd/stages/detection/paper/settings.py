@@ -24,8 +24,8 @@ Shares = Annotated[tuple[Share, ...], Field(min_length=1)]
 class Scaling(Settings):
     side_px: PositiveFloat = 800
     """Of the square scene for which the lengths are given."""
-    target_share: float = Field(default=0.03, gt=0, le=1)
-    """Ours. A target that covers less of the scene shrinks the top shares and the object's lengths."""
+    target_share: float = Field(default=0.05, gt=0, le=1)
+    """Ours, after the paper's core of 5%. A smaller target shrinks the top shares and its own lengths."""
     tail: float = Field(default=0.005, ge=0, lt=0.5)
     """Eq. 8 clips this share at each end."""
     sample_px: PositiveInt = 16384

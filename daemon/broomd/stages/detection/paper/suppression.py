@@ -170,6 +170,8 @@ def _refined(kept: Kept, support: Support, stage: Stage, settings: PaperSettings
     )
     if probability is None:
         return kept
+    # An invalid pixel's features are not its own, so there the object stays as it was.
+    probability = np.where(frame.valid[box], probability, kept.mask)
     mask = regions.attached(probability >= rg_obs.sgr.threshold, kept.core)
     if rg_obs.search.least_area <= np.count_nonzero(mask) / frame.target_px <= area_caps(frame, rg_obs)[1]:
         return Kept(box, mask, kept.core, kept.grown, probability)
