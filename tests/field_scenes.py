@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from broomd.cube import Origin, filled_cube
-from broomd.stages.detection.method import Example, method_entry
-from broomd_exporters.bundle import Manifest, Scale
+from broomd.stages.detection.learning import teach
+from broomd.stages.detection.method import Example
 
 BANDS = 24
 _AXIS = np.linspace(0, 1, BANDS)
@@ -38,16 +38,7 @@ def seen(values, through=1.0, seed=0, valid=None, noise=0.002, **origin):
 
 
 def taught(examples, **settings):
-    entry = method_entry("field")
-    scale = Scale(units="reflectance", typical=0.25)
-    manifest = Manifest(
-        kind="detection",
-        method="field",
-        bands=examples[0].cube.values.shape[1],
-        scale=scale,
-        settings=settings,
-    )
-    return entry.load().teach(examples, manifest, entry.load_trainer("cpu"), 0, lambda share: None)
+    return teach(examples, "field", settings, device="cpu")
 
 
 def example(cube, **targets):

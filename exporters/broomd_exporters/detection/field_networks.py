@@ -1,5 +1,7 @@
 """The field method's two networks: one for whole cubes, one for lines as they arrive."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -19,7 +21,7 @@ class CubeNetwork(nn.Module):
         super().__init__()
         widths = (16, 32, 32, 48)
         self.stem = nn.Conv2d(channels, widths[0], 1)
-        steps = list(zip(widths, widths[1:], strict=False))
+        steps = list(pairwise(widths))
         self.down = nn.ModuleList(nn.Conv2d(fine, coarse, 2, stride=2) for fine, coarse in steps)
         self.encode = nn.ModuleList(
             nn.Conv2d(width, width, size, padding=size // 2)

@@ -85,13 +85,13 @@ def nearest_filled(values: Array, known: Mask) -> Array:
         (~known).astype(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
     )
     rows, columns = np.nonzero(known)  # labels count the known cells in this order, from 1
-    source = nearest[~known] - 1
+    source = nearest[~known].astype(int) - 1
     filled = values.copy()
     filled[~known] = values[rows[source], columns[source]]
     return filled
 
 
-def blurred(image: Floats, sigma: float) -> Floats:
+def blurred(image: Array, sigma: float) -> Array:
     """A Gaussian blur of [rows, columns] or [rows, columns, channels]."""
     size = 2 * int(2.5 * sigma + 0.5) + 1
     return cv2.GaussianBlur(image, (size, size), sigma, borderType=cv2.BORDER_REFLECT).reshape(image.shape)

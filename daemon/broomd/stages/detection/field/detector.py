@@ -67,7 +67,7 @@ class FieldDetector:
 
 
 def _extended(trail: Trail, binned: Floats, cell_px: int) -> Floats:
-    """The trail's sums with further lines added, so that cells fall alike however a scan is cut into cubes."""
+    """The trail's sums with further lines added, so that cells fall alike however a scan is cut."""
     full_rows, filled_lines = divmod(trail.lines, cell_px)
     sums = np.concatenate([trail.sums[:full_rows], row_sums(binned, cell_px, filled_lines)])
     if filled_lines:

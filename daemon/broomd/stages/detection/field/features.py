@@ -51,7 +51,7 @@ def even_sample(cells: Cells) -> Floats:
 
 def middle(sample: Floats) -> Floats:
     """The median over the first axis. Sorting contiguous rows is several times as quick as np.median."""
-    return np.sort(np.ascontiguousarray(sample.T), axis=-1)[..., len(sample) // 2]
+    return np.sort(np.ascontiguousarray(np.moveaxis(sample, 0, -1)), axis=-1)[..., len(sample) // 2]
 
 
 def principal_components(scenes: list[Cells]) -> Floats:

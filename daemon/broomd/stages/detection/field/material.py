@@ -53,7 +53,7 @@ class Sprite:
 
 @dataclass(frozen=True)
 class Material:
-    scenes: Sequence[Scene]
+    scenes: list[Scene]
 
     @cached_property
     def floors(self) -> list[Floats]:
@@ -82,8 +82,8 @@ class Material:
     def _by_target(self, images: list[Floats]) -> Floats:
         """[targets, bands]: the mean of each scene's [rows, columns, bands] over each target."""
         weights = [scene.cover**4 for scene in self.scenes]  # cells on an outline are partly floor
-        sums = sum(np.einsum("rct,rcb->tb", w, image) for w, image in zip(weights, images, strict=True))
-        return (sums / sum(w.sum(axis=(0, 1)) for w in weights)[:, None]).astype(np.float32)
+        sums = [np.einsum("rct,rcb->tb", w, image) for w, image in zip(weights, images, strict=True)]
+        return np.sum(sums, axis=0) / np.sum([w.sum(axis=(0, 1)) for w in weights], axis=0)[:, None]
 
     def as_arrays(self) -> dict[str, Array]:
         return {
@@ -153,7 +153,7 @@ def _tiles(scene: Scene) -> list[Scene]:
         )
         return rows, columns
 
-    rng, windows = np.random.default_rng(0), []
+    rng, windows = np.random.default_rng(0), list[tuple[slice, slice]]()
     wanted = [scene.cover[..., target] > 0 for target in range(scene.cover.shape[-1])] + [scene.background]
     while len(windows) < _TILES and any(mask.any() for mask in wanted):
         for mask in wanted:

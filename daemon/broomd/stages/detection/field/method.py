@@ -8,16 +8,18 @@ import numpy as np
 
 from broomd.cube import Cube
 from broomd.stages.detection.calibration import check_held_out, separation
-from broomd.stages.detection.field.cells import band_weights
+from broomd.stages.detection.field.cells import band_weights, cells_of
 from broomd.stages.detection.field.detector import FieldDetector
 from broomd.stages.detection.field.features import Signatures, principal_components
 from broomd.stages.detection.field.lessons import made_lessons
 from broomd.stages.detection.field.material import Material, Scene, stored_material, taught_material
-from broomd.stages.detection.field.murk import random_water, submerged
+from broomd.stages.detection.field.murk import MAX_DEPTH, measured_water, random_water, submerged
 from broomd.stages.detection.field.scoring import Scorer, signature_arrays, stored_signatures
 from broomd.stages.detection.field.settings import FieldSettings
+from broomd.stages.detection.field.sounding import sounding_of
 from broomd.stages.detection.field.staging import staged
-from broomd.stages.detection.method import Detector, Example, Progress
+from broomd.stages.detection.method import Detector, Example, Progress, RejectedError
+from broomd.turbidity import measure_water, turbidity
 from broomd_exporters.bundle import Bundle, Manifest, Target
 from broomd_exporters.detection.field_lessons import Networks
 from broomd_exporters.runtime import Device
@@ -26,10 +28,12 @@ from broomd_sensors.errors import InputError
 from broomd_sensors.settings import validate
 
 _TARGET_CELLS = 16
-"""The width that a taught target is given, in cells: enough for its outline, and well inside the network's view."""
+"""The width that a taught target is given: enough for its outline, and well inside the network's view."""
 _PILOT_SCENES = 48
 _MOST_SCENES = 4000
 """About 1 GB of lessons."""
+_MEASURED_SHARE = 0.75
+"""Of an epoch's scenes. The rest are in any water, since the water moves on before the next epoch opens."""
 _MAKING_SHARE = 0.25
 """Of the time that teaching takes."""
 
@@ -101,10 +105,18 @@ def adapt(taught: Bundle, current: Bundle, cube: Cube, trainer: Any) -> Bundle:
     )
     assert settings.cell_px is not None
     material, binning = stored_material(taught.arrays), taught.arrays["binning"]
+    if not cube.valid.any():
+        raise RejectedError("the cube has no valid pixel to measure the water by")
+    now, floor = sounding_of(cells_of(cube, binning, settings.cell_px)), material.floor_spectra[0]
+    lost = turbidity(measure_water(cube), taught.manifest.water)
     rng = np.random.default_rng([notes["seed"], 1])
 
     def make_scene() -> Scene:
-        return submerged(staged(material, rng), random_water(material.floor_spectra[0], rng), rng)
+        if rng.random() < _MEASURED_SHARE:
+            water = measured_water(floor, now, MAX_DEPTH if lost is None else lost, rng)
+        else:
+            water = random_water(floor, rng)
+        return submerged(staged(material, rng), water, rng)
 
     signatures = stored_signatures(taught.arrays)
     lessons = made_lessons(

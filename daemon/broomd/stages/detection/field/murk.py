@@ -11,6 +11,7 @@ import numpy as np
 from broomd.stages.detection.field.cells import Cells, blurred
 from broomd.stages.detection.field.material import Scene
 from broomd.stages.detection.field.randomness import log_uniform, smooth_field, smooth_spectrum, white_noise
+from broomd.stages.detection.field.sounding import Sounding
 from broomd.stages.detection.field.staging import Stage
 from broomd_sensors.arrays import Floats
 
@@ -32,14 +33,52 @@ class Water:
 
 def random_water(floor: Floats, rng: np.random.Generator) -> Water:
     """Over a floor of spectrum `floor` [bands]."""
-    bands, level = len(floor), float(np.abs(floor).mean())
+    bands, level = len(floor), _level(floor)
     clear = rng.random() < 0.2
-    depth = 0.0 if clear else rng.uniform(0, MAX_DEPTH)
+    depth = 0.0 if clear else MAX_DEPTH * rng.random() ** 1.3
+    brightest = _brightest_veil(level) / level
+    dimmest = rng.choice([0.6, brightest / 2.5])
     colour = level + (np.abs(floor) - level) * rng.choice([0, rng.random()])
-    veil = colour * smooth_spectrum(rng, bands, log_uniform(rng, 0.03, 0.35)) * log_uniform(rng, 0.5, 4)
+    veil = (
+        colour
+        * smooth_spectrum(rng, bands, log_uniform(rng, 0.03, 0.35))
+        * log_uniform(rng, dimmest, brightest)
+    )
     cast = smooth_spectrum(rng, bands, log_uniform(rng, 0.01, 0.25)) * log_uniform(rng, 0.7, 1.4)
     noise = log_uniform(rng, 3e-4, 5e-3 if clear else 1.5e-2)
-    return Water(depth * smooth_spectrum(rng, bands, 0.1), veil.astype(np.float32), cast, noise)
+    return Water(
+        depth * smooth_spectrum(rng, bands, log_uniform(rng, 0.04, 0.25)),
+        veil.astype(np.float32),
+        cast,
+        noise,
+    )
+
+
+def measured_water(floor: Floats, now: Sounding, turbidity: float, rng: np.random.Generator) -> Water:
+    """One of the waters that would turn the taught `floor` [bands] into what is seen `now`.
+
+    One picture cannot part a thin, bright veil from a thick, dim one, so the depth is drawn between what
+    the brightest veil needs and the whole loss of contrast, `turbidity`.
+    """
+    bands, level = len(floor), _level(floor)
+    seen = now.median * log_uniform(rng, 0.85, 1.18) * smooth_spectrum(rng, bands, 0.03)
+    rise = (_level(seen) - level) / (_brightest_veil(level) - level)
+    least = max(0.02, -np.log(1 - np.clip(rise, 0, 0.9)))
+    depth = rng.uniform(least, np.clip(turbidity, least + 0.3, MAX_DEPTH + 0.5))
+    depths = float(depth) * smooth_spectrum(rng, bands, log_uniform(rng, 0.04, 0.2))
+    through = np.exp(-depths)
+    veil = ((seen - through * floor) / (1 - through)).clip(0.2 * np.abs(floor), 1.5 * _brightest_veil(level))
+    cast = (np.abs(seen) + 0.01 * level) / (np.abs(through * floor + (1 - through) * veil) + 0.01 * level)
+    return Water(depths, veil, cast, now.noise * log_uniform(rng, 0.5, 1.3))
+
+
+def _level(spectrum: Floats) -> float:
+    return float(np.abs(spectrum).mean()) + 1e-20
+
+
+def _brightest_veil(floor_level: float) -> float:
+    """In reflectance, a veil is at most about as bright as the white panel; other units give no such mark."""
+    return float(np.clip(1.2, 4 * floor_level, 30 * floor_level))
 
 
 def submerged(stage: Stage, water: Water, rng: np.random.Generator) -> Scene:
@@ -47,8 +86,10 @@ def submerged(stage: Stage, water: Water, rng: np.random.Generator) -> Scene:
     side, _, bands = values.shape
     depth = float(water.depth.mean())
     if depth > 0:
-        plumes = smooth_field(rng, side, log_uniform(rng, 16, 64)) + 0.4 * smooth_field(rng, side, 8)
-        path = (1 - rng.uniform(0, 0.7) * stage.height) * np.exp(log_uniform(rng, 0.01, 0.2) * plumes)
+        plumes = smooth_field(rng, side, log_uniform(rng, 16, 64)) + rng.uniform(0.1, 0.7) * smooth_field(
+            rng, side, log_uniform(rng, 5, 16)
+        )
+        path = (1 - rng.uniform(0, 0.85) * stage.height) * np.exp(log_uniform(rng, 0.02, 0.3) * plumes)
         # Light scattered forwards still arrives, but from round about.
         sharp = np.exp(-path * depth * rng.uniform(0, 1.2))[..., None]
         haze = blurred(values, log_uniform(rng, 0.6, 3.0))

@@ -5,7 +5,7 @@ import functools
 import cv2
 import numpy as np
 
-from broomd_sensors.arrays import Floats
+from broomd_sensors.arrays import Array, Floats
 
 _NOISE_BANK = 1 << 20
 
@@ -14,7 +14,7 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(low * (high / low) ** rng.random())
 
 
-def smooth_field(rng: np.random.Generator, side: int, feature_cells: float) -> Floats:
+def smooth_field(rng: np.random.Generator, side: int, feature_cells: float) -> Array:
     """[side, side], of about unit deviation, with hills some `feature_cells` apart."""
     knots = max(2, round(side / feature_cells) + 1)
     coarse = rng.standard_normal((knots, knots), np.float32)

@@ -40,7 +40,7 @@ def staged(material: Material, rng: np.random.Generator) -> Stage:
         _lay_other(stage, material, sun, rng)
     for target, sprites in enumerate(material.sprites):
         crowd = 3 if sprites[0].width_cells < _SMALL_CELLS else 1
-        copies = rng.choice([0, 1, 1, 1, 2, 2]) * crowd - cover[..., target].any()
+        copies = rng.choice([0, 0, 1, 1, 1, 2]) * crowd - cover[..., target].any()
         for _ in range(copies if rng.random() < 2 / len(material.sprites) else 0):
             sprite = sprites[rng.integers(len(sprites))]
             size = log_uniform(rng, 0.6, 1.5) if rng.random() < 0.75 else log_uniform(rng, 0.25, 2.4)
@@ -73,7 +73,7 @@ def _floor(material: Material, rng: np.random.Generator) -> Floats:
     for _ in range(rng.choice([0, 1, 1, 2])):  # with patches of silt, growth or stain
         field = smooth_field(rng, SIDE_CELLS, log_uniform(rng, 6, 40))
         share = np.clip((field - rng.uniform(0, 1.3)) * log_uniform(rng, 0.5, 4), 0, rng.uniform(0.4, 1))
-        tint = _other_spectrum(material, floor, rng) / _nonzero(values.mean(axis=(0, 1)))
+        tint: Floats = _other_spectrum(material, floor, rng) / _nonzero(values.mean(axis=(0, 1)))
         values *= 1 + share[..., None] * (tint.clip(0.1, 10) - 1)
     if rng.random() < 0.2:  # and a joint or a groove across it
         rows, columns = np.mgrid[:SIDE_CELLS, :SIDE_CELLS].astype(np.float32)
@@ -161,7 +161,7 @@ def _other_outline(cover: Floats, rng: np.random.Generator) -> Floats:
     return outline.astype(np.float32) / 255
 
 
-def _relief(cover: Floats, rng: np.random.Generator) -> Floats:
+def _relief(cover: Array, rng: np.random.Generator) -> Floats:
     """[rows, columns] in [0, 1]: anything from a block to a dome."""
     depth = cv2.distanceTransform((cover > 0.3).astype(np.uint8), cv2.DIST_L2, 3).clip(0, SIDE_CELLS)
     rise = np.minimum(depth / (depth.max() * rng.uniform(0.05, 1) + 1e-6), 1)
