@@ -65,6 +65,8 @@ class CubeSettings(Settings):
     """On disk, for cubes that wait beyond that. Past both, the daemon stops reading."""
     stage_timeout_s: float = Field(default=300.0, gt=0)
     """A stage that takes longer over one cube is killed."""
+    finish_s: float = Field(default=15.0, ge=0)
+    """At a stop, the cubes in hand get this long. The rest are spooled, for the next start."""
 
     def most_lines(self, line_shape: tuple[int, int]) -> int:
         """`lines`, or fewer where a cube of such lines [bands, samples] would pass the limit."""
@@ -146,6 +148,14 @@ class Config(Rig):
     detection: DetectionSettings | None = None
     stages: tuple[UserStage, ...] = ()
     record: RecordSettings | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_sections(cls, given: Any) -> Any:
+        """A section that is named is wanted, even with nothing under it."""
+        if not isinstance(given, dict):
+            return given
+        return given | {key: {} for key in ("record", "water") if given.get(key, False) is None}
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

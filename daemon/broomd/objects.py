@@ -164,6 +164,8 @@ class _Stamps:
             if "lon" in steps:
                 steps["lon"] = (steps["lon"] + 180) % 360 - 180  # the short way round
             stated["position"] = {key: value + share * steps[key] for key, value in start.items()}
+            if "lon" in steps and abs(start["lon"]) <= 180 < abs(lon := stated["position"]["lon"]):
+                stated["position"]["lon"] = (lon + 180) % 360 - 180
         return stated
 
 

@@ -83,13 +83,19 @@ class Spectrum:
         return Spectrum(self.path, self.values / 100, self.wavelengths_nm) if self.values.max() > 2 else self
 
 
+_SPACED = SEPARATORS + " "
 _POSITION = re.compile(r"wave|lambda|λ|^wl|(?<![a-z])(nm|[µμu]m)\b|micro|nanom", re.I)
 
 
 def read_spectrum(path: Path) -> Spectrum:
     """Wavelength and value in two columns or two rows; or band number and value; or the values alone."""
     wanted = "rows of numbers. Give wavelength and value in two columns"
-    titles, rows = read_rows(path, _all_numbers, wanted, SEPARATORS + " ")
+    try:  # a lone number above two columns is a title, such as a year
+        titles, rows = read_rows(path, lambda cells: _all_numbers(cells) and any(cells[1:]), wanted, _SPACED)
+    except InputError:
+        titles, rows = read_rows(path, _all_numbers, wanted, _SPACED)
+    if titles and len(titles[-1][1]) == len(rows[0][1]) > 1 and parse_number(titles[-1][1][0]) is not None:
+        _numbers(path, titles[-1], list(range(len(rows[0][1]))))  # not a heading, but a row with a fault
     used = [at for at, cell in enumerate(rows[0][1]) if cell]
     table = np.array([_numbers(path, row, used) for row in rows])
     heading = titles[-1][1] if titles else []

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from broomd.cli import analysis, control, cubes, daemon, evaluate, simulate
+from broomd.cli import analysis, control, cubes, daemon
 from broomd_sensors.errors import InputError
 
 app = typer.Typer(
@@ -24,8 +24,6 @@ for command in (
     cubes.correct,
     analysis.teach,
     analysis.detect,
-    simulate.simulate,
-    evaluate.evaluate,
 ):
     app.command()(command)
 app.add_typer(control.ctl, name="ctl")

@@ -49,7 +49,7 @@ class Control:
         def reply(answer: dict[str, Any], array: Array | None = None, error: str | None = None) -> None:
             header = answer | {"ok": True} if error is None else {"ok": False, "error": error}
             frames: list[Any] = [*envelope, pack_header(header)]
-            self._socket.send_multipart(frames if array is None else [*frames, array])
+            self._socket.send_multipart(frames if array is None else [*frames, array.data])
 
         try:
             request = unpack_header(body)

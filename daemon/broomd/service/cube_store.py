@@ -167,11 +167,13 @@ class CubeStore:
         )
 
     def _reckon(self) -> None:
-        size = self._last_size
-        fits_disk = not self._disk_failed and self.held_bytes(True) + size <= self.settings.spool_gb * 1e9
+        # An open cube can be filled, as long as it lies within the budgets itself.
+        size = 0 if len(self._used) > self._sealed else self._last_size
+        disk_left = self.settings.spool_gb * 1e9 - self.held_bytes(on_disk=True)
+        fits_disk = not self._disk_failed and self.settings.spool_gb > 0 and disk_left >= size
         # With no cube waiting nothing would ever make room, so reading goes on.
         self.has_room = not self._sealed or (
-            self._sealed < _MAX_WAITING and (self._fits_memory(size) or fits_disk)
+            self._sealed < _MAX_WAITING and disk_left >= 0 and (fits_disk or self._fits_memory(size))
         )
 
     def _new_path(self) -> Path:

@@ -41,8 +41,8 @@ _READ_SLICE_S = 0.005
 """Under a flood of lines, everything else still gets a turn this often."""
 _TICK_S, _STATUS_S = 0.1, 1.0
 _STALLED_S = 10.0
-_DRAIN_S, _FINISH_S = 1.0, 15.0
-"""At a stop: for lines that are already on their way, and then for the cubes in hand."""
+_DRAIN_S = 1.0
+"""At a stop, for lines that are already on their way."""
 _NEED_RESTART = ("lines", "results", "control", "http", "state_dir")
 
 log = structlog.get_logger()
@@ -166,7 +166,7 @@ class Service:
             station.publisher.expire_alarms(now)
             station.publisher.publish("status", self.status())
             self.journal.sync()
-        notify("WATCHDOG=1")
+            notify("WATCHDOG=1")
 
     def status(self) -> dict[str, Any]:
         station, pipeline = self.station, self.dispatch.pipeline
@@ -248,7 +248,7 @@ class Service:
         self._pollers[True].unregister(self._sockets.lines)
         self._sockets.lines.close()  # senders now keep their lines for the next daemon
         self.intake.stop()
-        deadline = time.monotonic() + _FINISH_S
+        deadline = time.monotonic() + self.station.config.cube.finish_s
         while (handover.owed or handover.busy) and time.monotonic() < deadline:
             self._turn(may_read=False)
         if self._reloading is not None:

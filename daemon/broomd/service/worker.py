@@ -21,6 +21,9 @@ Role = Literal["cube", "adaptation"]
 _CUBE_NICENESS = 10
 """Lines get a core the moment that they need one; cubes get nearly all the rest."""
 
+_SLEEPING_THREADS = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "12"}
+"""Idle threads of OpenMP and OpenBLAS otherwise spin, waiting for one that the line process has displaced."""
+
 
 class Worker:
     """Does one job at a time. A thread waits on the pipe, so that the line loop never does."""
@@ -73,7 +76,8 @@ class Worker:
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
                 process_group=0,  # Ctrl-C is for the line process, which stops its workers in good order
-                env={key: value for key, value in os.environ.items() if key != "NOTIFY_SOCKET"},
+                env=_SLEEPING_THREADS
+                | {key: value for key, value in os.environ.items() if key != "NOTIFY_SOCKET"},
             )
         self._pipe, self._killed_for = Connection(ours.detach()), None
         self._waiter.submit(self._pipe.send, self._config)

@@ -45,7 +45,7 @@ class Background:
     scatter: Floats
     """[bands, bands]: the sum of outer products about the mean."""
     resolution: float
-    """Eigenvalues below this share of the largest are rounding."""
+    """Eigenvalues below this share of their sum are rounding."""
 
     @property
     def covariance(self) -> Floats:
@@ -64,8 +64,12 @@ class Background:
         A singular matrix is safe: constant bands get no weight, directions without variance are given that
         of the rounding, and with too few pixels to estimate it the matrix is shrunk towards a sphere.
         """
+        with _blas().limit(limits=1, user_api="blas"):  # threads only slow a matrix this small
+            return self._whitening(about_zero)
+
+    def _whitening(self, about_zero: bool) -> Floats:
         matrix = self.covariance
-        floor = self.resolution * float(np.linalg.norm(matrix, 2))
+        floor = self.resolution * float(np.trace(matrix))
         varies = np.diag(matrix) > (1e-7 * self.mean) ** 2
         if about_zero:
             matrix = self.scatter / self.count + np.outer(self.mean, self.mean)

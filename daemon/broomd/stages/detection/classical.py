@@ -98,6 +98,8 @@ def osp(signature: Floats, cube: Cube) -> Filter:
     endmembers = [cube.median_spectrum.astype(np.float64)]
     while len(endmembers) < min(_OSP_ENDMEMBERS, len(signature) - 1):
         unexplained = np.square(pixels @ _annihilator([signature, *endmembers])).sum(axis=1)
+        # A pixel of the target itself never matches the signature exactly, and must not be taken out.
+        unexplained[pixels @ _matched(signature, _annihilator(endmembers)) > 0.5] = 0
         if unexplained.max() <= 1e-10 * np.square(pixels).sum(axis=1).max():
             break
         endmembers.append(pixels[unexplained.argmax()])
