@@ -1,0 +1,1 @@
+"""Surface segmentation: running, checking and training class models. No torch here."""

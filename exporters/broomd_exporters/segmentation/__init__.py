@@ -1,0 +1,1 @@
+"""Segmentation networks and their training. `recipe`, `scenes` and `scores` load no torch."""
