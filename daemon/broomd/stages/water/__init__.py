@@ -1,0 +1,1 @@
+"""Absorption and backscattering for every pixel. docs/water.md is the manual."""

@@ -1,0 +1,63 @@
+"""Why a pixel has no water properties. The `flags` layer is the sum of those that apply."""
+
+from enum import IntFlag
+
+import numpy as np
+
+from broomd_exporters.water.outputs import Sight
+from broomd_sensors.arrays import Array, Floats, Mask
+
+
+class Flag(IntFlag):
+    NOT_WATER = 1
+    BOTTOM_OR_OBJECT = 2
+    SATURATED = 4
+    OUT_OF_RANGE = 8
+    TOO_FEW_BANDS = 16
+
+
+_DOUBT = 0.6
+"""A pixel is flagged when its chance of being anything but deep water is above this."""
+_BRIGHTEST_WATER_PER_SR = 0.08
+"""Beyond this u passes 0.6, far outside the runs to which the deep-water equation was fitted."""
+_WHITE_PER_SR = 1 / np.pi
+_MAX_UNCERTAINTY = 0.7
+"""Of ln a(440) or ln bb(550): a value not known within a factor of two is no value."""
+
+
+def marked(where: Mask, flag: Flag) -> Array:
+    return where * np.uint8(flag)
+
+
+def sight_flags(logits: Floats) -> Array:
+    """[pixels], from the network's [sights, pixels]. A doubted pixel gets the likeliest reason."""
+    odds = np.exp(np.clip(logits[1:] - logits[Sight.DEEP], -30, 30))
+    doubted, likeliest = odds.sum(axis=0) > _DOUBT / (1 - _DOUBT), odds.max(axis=0)
+    flags = np.zeros(logits.shape[1], np.uint8)
+    for row, flag in zip(odds, (Flag.BOTTOM_OR_OBJECT, Flag.NOT_WATER, Flag.OUT_OF_RANGE), strict=True):
+        flags |= marked(doubted & (row == likeliest), flag)
+    return flags
+
+
+def brightness_flags(rrs: Floats, infrared: Floats | None) -> Array:
+    """[pixels], from [bins, pixels] and the mean near-infrared Rrs where the instrument has it."""
+    peak = rrs.max(axis=0)
+    flags = marked(peak >= _WHITE_PER_SR, Flag.SATURATED)
+    flags |= marked((peak > _BRIGHTEST_WATER_PER_SR) | (peak <= 0), Flag.OUT_OF_RANGE)
+    if infrared is not None:
+        # Water swallows the near infrared, and glint lifts all bands alike. The margin is for noise.
+        flags |= marked(infrared > 1.1 * peak + 0.002, Flag.NOT_WATER)
+    return flags
+
+
+def fit_flags(fit_error: Floats, max_fit_error: float, uncertainties: Floats, at_limit: Mask) -> Array:
+    """[pixels]; `uncertainties` is [a at 440 and 550 nm and then bb, pixels], of the logarithm."""
+    trusted = (fit_error <= max_fit_error) & (
+        np.maximum(uncertainties[0], uncertainties[3]) <= _MAX_UNCERTAINTY
+    )
+    return marked(~trusted | at_limit, Flag.OUT_OF_RANGE)
+
+
+def flag_counts(flags: Array) -> dict[str, int]:
+    """How many of these pixels have each flag, by its name."""
+    return {str(flag.name).lower(): int(np.count_nonzero(flags & np.uint8(flag))) for flag in Flag}

@@ -1,0 +1,1 @@
+"""The networks that estimate water properties, their training, and their shipped weights."""
