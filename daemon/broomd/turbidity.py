@@ -6,6 +6,7 @@ scans are compared tile by tile: the median change ignores objects that came or 
 the changes tells how far that median can be trusted.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,54 +19,63 @@ from broomd_sensors.arrays import Floats, Mask
 Measure = dict[str, Any]
 
 _TILES = 8
+_CELLS = 3
+"""Along a tile's side. A tile counts as its median cell, so a glint or an object's edge does not sway it."""
 _MIN_TILES = 16
+"""The median of fewer is too easily moved."""
+_MIN_TEXTURED_TILES = 8
+"""With texture above the noise. The rest count at the noise's level, which bounds their contrast."""
 _WORKING_SAMPLES = 200
 """Wider cubes are binned to about this, so that the texture's size is a share of the swath."""
-_MIN_SIDE_PX = 24
-_SCALE_PX = 1.2
+_MAX_BINNING = 4
+"""So that a cube of a hundred lines can be measured, however wide."""
+_SCALE_PX = 1.4
+"""Finer texture drowns in noise, and coarser texture in plumes of sediment."""
 _LEAST_CONTRAST = 1e-5
-"""Float32 rounding, not texture."""
+"""Less is float32 rounding, not texture."""
 _STRIPE_CONTRAST = 0.015
+"""A sensor's own stripes are weaker than this."""
 _STREAK_RATIO = 6.0
+"""A floor has much the same texture in every direction; a camera that stands still sees streaks."""
 _LEAST_CHANGE = 0.12
+"""Of contrast, however well the tiles agree: less is not worth an epoch."""
 _SPREAD_SHARE = 0.6
+"""Neighbouring tiles vary together, so their median errs by about a quarter of their spread."""
 
 
 def measure_water(cube: Cube) -> Measure:
     """The median tile's `contrast`, and in `tiles` each one's logarithm or None; `{}` if unknown."""
     lines, samples = cube.valid.shape
-    binning = max(1, round(samples / _WORKING_SAMPLES))
-    if min(lines, samples) < _MIN_SIDE_PX * binning or not cube.valid.any():
+    binning = min(max(1, round(samples / _WORKING_SAMPLES)), _MAX_BINNING)
+    if min(lines, samples) // binning < _TILES * _CELLS:
         return {}
     usable = _binned((cube.valid & _moving(cube)[:, None]).astype(np.float32), binning) > 0.7
     pictures = _log_pictures(cube, binning, usable)
     if pictures is None:
         return {}
-    smooth, slope = _kernels()
+    # Beside an invalid pixel the filters see its filling, and at the image's edge they see a mirror.
     usable = cv2.erode(usable.astype(np.uint8), np.ones((5, 5), np.uint8), borderValue=0).astype(bool)
-    share = _tiled(usable)
 
-    def tile_means(values: Floats) -> Floats:
-        return _tiled(values * usable) / np.maximum(share, 1e-6)
-
-    # Stripes, flicker and a lamp's gradient are a function of the line plus one of the sample, and the
-    # mixed derivative removes any such sum. The two pictures share their texture but not their noise.
+    # Stripes and flicker are a function of the sample plus one of the line, and the mixed derivative
+    # removes any such sum. The two pictures share their texture but not their noise.
+    smooth, slope = _kernels()
     first, second = (cv2.sepFilter2D(picture, -1, slope, slope) for picture in pictures)
-    texture = tile_means(first * second)
-    doubt = tile_means((first - second) ** 2) / 2 * np.sqrt(4 * _SCALE_PX**2 * share.size / usable.size)
-    contrast = np.sqrt(np.maximum(texture, np.maximum(doubt, _LEAST_CONTRAST**2)))
+    texture = _by_tile(first * second, usable)
+    independent_samples = usable.size / (_TILES * 2 * _SCALE_PX) ** 2
+    doubt = _by_tile((first - second) ** 2 / 2, usable) / np.sqrt(independent_samples) + _LEAST_CONTRAST**2
+    contrast = np.sqrt(np.maximum(texture, doubt))
 
-    across = np.sqrt(tile_means(cv2.sepFilter2D(pictures[0], -1, slope, smooth) ** 2))
-    streaked = (across.mean(axis=1) > _STRIPE_CONTRAST) & (
-        across.mean(axis=1) > _STREAK_RATIO * contrast.mean(axis=1)
-    )
-    known = (share > 0.25) & ~streaked[:, None]
-    if (known & (texture > np.maximum(2 * doubt, _LEAST_CONTRAST**2))).sum() < _MIN_TILES:
+    across = np.sqrt(_by_tile(cv2.sepFilter2D(pictures[0], -1, slope, smooth) ** 2, usable))
+    streaked = _median(across) > np.maximum(_STRIPE_CONTRAST, _STREAK_RATIO * _median(contrast))
+    contrast[streaked] = np.nan
+    known = np.isfinite(contrast)
+    if known.sum() < _MIN_TILES:
         return {}
-    tiles = [
-        round(float(np.log(value)), 3) if ok else None
-        for value, ok in zip(contrast.flat, known.flat, strict=True)
-    ]
+    # Noise alone gives negative texture as often as positive.
+    clearly = 3 * np.maximum(doubt, np.median(doubt[known]))
+    if (texture > clearly)[known].sum() - (texture < -clearly)[known].sum() < _MIN_TEXTURED_TILES:
+        return {}
+    tiles = [round(math.log(value), 3) if value > 0 else None for value in contrast.ravel().tolist()]
     return {"contrast": float(np.median(contrast[known])), "tiles": tiles}
 
 
@@ -159,5 +169,16 @@ def _binned(picture: Floats, binning: int) -> Floats:
     return cv2.resize(whole, (samples, lines), interpolation=cv2.INTER_AREA)
 
 
-def _tiled(values: Floats | Mask) -> Floats:
-    return cv2.resize(values.astype(np.float32), (_TILES, _TILES), interpolation=cv2.INTER_AREA)
+def _by_tile(values: Floats, usable: Mask) -> Floats:
+    """[tiles, tiles]: the median of each tile's cell means, over [lines, samples]. NaN where none is usable."""
+    total, share = (
+        cv2.resize(each.astype(np.float32), (_TILES * _CELLS,) * 2, interpolation=cv2.INTER_AREA)
+        for each in (values * usable, usable)
+    )
+    cells = total / np.where(share > 0.25, share, np.nan)
+    return _median(cells.reshape(_TILES, _CELLS, _TILES, _CELLS).swapaxes(1, 2).reshape(_TILES, _TILES, -1))
+
+
+def _median(values: Floats) -> Floats:
+    """Along the last axis, without NaN; quietly NaN where there is nothing else."""
+    return np.ma.median(np.ma.masked_invalid(values), axis=-1).filled(np.nan)
