@@ -78,7 +78,7 @@ class Instruments:
         return Instruments(*(values[indices] for values in vars(self).values()))
 
     def measure(self, rrs: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
-        """[instruments, spectra, GRID_NM] to [instruments, bins, spectra], and the glint [instruments, spectra]."""
+        """[instruments, spectra, GRID_NM] to [instruments, bins, spectra], and each spectrum's glint."""
         clean = self.sampling @ rrs.transpose(0, 2, 1)
         few = self.real.sum(axis=1, keepdims=True) < _FEW_BINS
 
@@ -94,7 +94,9 @@ class Instruments:
         )
         # Light from the sky is bluer than the sun's.
         tint = np.exp(np.maximum(uniform() * 3 - 2, 0) * 1.5 * self.constants[:, -1, :, None])
-        relative = between(np.where(few, 0.008, 0.002), 0.05) * clean
+        # A radiometer in the water measures the red least well: little of it gets down to the sensor.
+        red = 1 + 2 * uniform() * (few & (self.constants[:, 0, :, None] > 600))
+        relative = between(np.where(few, 0.008, 0.002), 0.05) * red * clean
         absolute = between(2e-6, np.where(few, 1e-4, 4e-4))
         noise = np.sqrt(relative**2 + absolute**2) * random.standard_normal(clean.shape, np.float32)
         measured = (clean + glint * tint + noise).astype(np.float32)

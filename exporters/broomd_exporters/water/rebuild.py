@@ -10,7 +10,7 @@ from broomd_exporters.water.outputs import SHIPPED
 from broomd_exporters.water.training import train
 
 SEED = 0
-STEPS = {"default": 16_000, "paper": 5000}
+STEPS = {"default": 16_000, "paper": 7000}
 
 
 def main(methods: list[str]) -> None:

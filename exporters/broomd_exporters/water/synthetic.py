@@ -165,7 +165,7 @@ def _surfaces(draw: _Draws) -> Floats:
     kind = draw.uniform(0, 1)
     shape = np.select([kind < 0.45, kind < 0.62, kind < 0.85], [mineral, iron, leaf], paint)
     brightness = np.where(
-        (kind >= 0.62) & (kind < 0.85), draw.log_uniform(0.03, 0.2), draw.log_uniform(0.03, 0.7)
+        (kind >= 0.62) & (kind < 0.85), draw.log_uniform(0.03, 0.2), draw.log_uniform(0.02, 0.7)
     )
     return (brightness * shape / _at(shape, 550) * draw.ripple(0.025, 40)).clip(0, 0.95)
 

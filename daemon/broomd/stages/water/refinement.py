@@ -1,6 +1,6 @@
 """Gauss–Newton steps on the five-parameter model, compiled, from the network's answer.
 
-The cost is (‖r − r̂‖ / 0.03 ‖r‖)² plus each parameter's squared distance from the network's value, in units of
+The cost is (‖r − r̂‖ / 0.1 ‖r‖)² plus each parameter's squared distance from the network's value, in units of
 the network's uncertainty. So the spectrum decides what it can, and the network the rest: with five bands for
 five parameters, a free fit would follow the noise.
 
@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from broomd_exporters.water.outputs import MODEL_ERROR, NOISE_FLOOR_PER_SR
+from broomd_exporters.water.outputs import NOISE_FLOOR_PER_SR
 from broomd_sensors.arrays import Floats
 from broomd_sensors.optics import equations
 from broomd_sensors.optics.constants import Bands
@@ -21,6 +21,9 @@ _BLOCK = 128
 """Pixels at a time: their equations then stay in the first-level cache."""
 _UNKNOWNS = 5
 _LONGEST_STEP = 0.7
+_TOLERANCE = 0.1
+"""The network has already read this spectrum, and has allowed for the model's own error. Pressed closer, the
+fit improves and a and bb get worse."""
 
 _inlined = register_jitable(fastmath=True, error_model="numpy", forceinline=True)
 for _name in (
@@ -149,7 +152,7 @@ def refine(rrs: Floats, constants: Floats, guess: Floats, steps: int) -> Floats:
             for row in range(_UNKNOWNS):
                 start, spread = guess[row, first:], guess[_UNKNOWNS + row, first:]
                 for i in range(count):
-                    pull = MODEL_ERROR**2 * work[_SIZE + i] / spread[i] ** 2
+                    pull = _TOLERANCE**2 * work[_SIZE + i] / spread[i] ** 2
                     system[row, row, i] += pull
                     system[row, _UNKNOWNS, i] += pull * (start[i] - parameters[row, i])
             _solve(system)
