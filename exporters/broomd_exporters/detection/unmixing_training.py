@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils import parameters_to_vector
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from broomd_exporters.detection.paper_schedules import Adaptation, Optimiser, Teaching
 from broomd_exporters.detection.unmixing import Autoencoder
@@ -78,14 +79,15 @@ def adapt_round(
     """
     optimiser = _adam(student.train(), settings, settings.learning_rate)
     origin = parameters_to_vector(start.parameters()).detach()
-    guides = [(teacher.eval(), settings.teacher_weight)]
-    if older is not None:
-        guides.append((older.eval(), settings.older_teacher_weight))
+    parameters = list(student.parameters())
+    follow = follower(teacher.eval(), student, settings.teacher_momentum)
+    older_scores = None if older is None else _scores(older.eval(), anchors)
     for _ in range(settings.epochs_per_round):
         order = torch.as_tensor(rng.permutation(anchors.shape[1]), device=anchors.device)
         batches = order.tensor_split(-(-len(order) // (settings.batch_px // 2)))
         for batch in batches[: settings.max_batches_per_epoch]:
-            spectra = anchors[:, batch].flatten(0, 1)
+            chosen = anchors.index_select(1, batch)
+            spectra = chosen.flatten(0, 1)
             count = len(spectra)
             # One pass, so that BatchNorm sees both waters at once, as its running statistics will.
             abundances, errors = student(
@@ -96,24 +98,32 @@ def adapt_round(
                 settings.pseudo_weight
                 * balanced_cross_entropy(scores, settings.label_smoothing, anchor_weights[:, batch])
                 + settings.replay_weight * balanced_cross_entropy(replayed, settings.label_smoothing)
+                + settings.teacher_weight * functional.mse_loss(scores, _scores(teacher, chosen).flatten())
                 + settings.reconstruction_weight * errors[0, :count].mean()
                 + settings.replay_reconstruction_weight * errors[0, count:].mean()
-                + settings.proximity_weight
-                * functional.mse_loss(parameters_to_vector(student.parameters()), origin)
+                + settings.proximity_weight * functional.mse_loss(parameters_to_vector(parameters), origin)
             )
-            for guide, weight in guides:
-                with torch.no_grad():
-                    guidance = guide.encoder(_columns(spectra))[0, -1]
-                loss = loss + weight * functional.mse_loss(scores, guidance)
+            if older_scores is not None:
+                loss += settings.older_teacher_weight * functional.mse_loss(
+                    scores, older_scores[:, batch].flatten()
+                )
             _descend(student, optimiser, loss)
-            follow(teacher, student, settings.teacher_momentum)
+            follow()
 
 
-def follow(teacher: Autoencoder, student: Autoencoder, momentum: float) -> None:
-    """Eq. 52, for BatchNorm's statistics as well as the parameters."""
-    for slow, fast in zip(teacher.state_dict().values(), student.state_dict().values(), strict=True):
-        if slow.is_floating_point():
-            slow.lerp_(fast, 1 - momentum)
+def follower(teacher: Autoencoder, student: Autoencoder, momentum: float) -> Callable[[], None]:
+    """A call that takes one step of Eq. 52, for BatchNorm's statistics as well as the parameters."""
+    slow, fast = (
+        [value for value in model.state_dict().values() if value.is_floating_point()]
+        for model in (teacher, student)
+    )
+    return lambda: get_ema_multi_avg_fn(momentum)(slow, fast, None)
+
+
+@torch.no_grad()
+def _scores(model: Autoencoder, spectra: Tensor) -> Tensor:
+    """The target's abundance [2, pixels] in [2, pixels, bands]."""
+    return model.encoder(_columns(spectra.flatten(0, 1)))[0, -1].reshape(2, -1)
 
 
 def _adam(model: Autoencoder, settings: Optimiser, learning_rate: float) -> torch.optim.Adam:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from broomd.stages.detection.paper import regions
-from broomd.stages.detection.paper.frame import Frame, largest_components_px, quantile
+from broomd.stages.detection.paper.frame import Frame, largest_component_px, quantile
 from broomd.stages.detection.paper.regions import Box
 from broomd.stages.detection.paper.settings import Gate, Search, Suppression
 from broomd_sensors.arrays import Floats, Mask
@@ -43,7 +43,7 @@ def at_risk(scores: Floats, frame: Frame, settings: Gate) -> bool:
     shares = [np.count_nonzero(pixels) / frame.count for pixels in above]
     if any(share > most for share, most in zip(shares, settings.max_shares, strict=True)):
         return True
-    return largest_components_px(frame.gaps.bridged(above[0])) > settings.max_component * frame.target_px
+    return largest_component_px(frame.gaps.bridged(above[0])) > settings.max_component * frame.target_px
 
 
 def support_of(scores: Floats, cues: tuple[Floats, ...], frame: Frame) -> Support:

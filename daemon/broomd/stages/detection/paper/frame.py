@@ -27,8 +27,6 @@ class Frame:
     taught_px: int
     """Of the taught scan. Lengths follow it, since a short cube's pixels are no larger for that."""
     scaling: Scaling
-    objects: int = 1
-    """Marked in a taught scan. The paper's have one."""
 
     @cached_property
     def count(self) -> int:
@@ -99,12 +97,10 @@ class Frame:
         return float(((x - x.mean()) * y).mean() / spread) if spread > _DEGENERATE**2 else 0.0
 
     def core_quality(self, image: Floats, paper_share: float) -> float:
-        """Of the highest pixels: the share in the largest component for each object, less that on the edge."""
+        """Of the highest pixels: the share in their largest component, less the share on the edge."""
         core = self.top_regions(image, paper_share)
         area = np.count_nonzero(core)
-        return (
-            largest_components_px(core, self.objects) - (area - np.count_nonzero(core[1:-1, 1:-1]))
-        ) / area
+        return (largest_component_px(core) - (area - np.count_nonzero(core[1:-1, 1:-1]))) / area
 
     @cached_property
     def _correlated(self) -> Array:
@@ -123,10 +119,9 @@ def quantile(values: Floats, share_below: float) -> float:
     return float(np.partition(values, index)[index])
 
 
-def largest_components_px(pixels: Mask, count: int = 1) -> int:
-    """The area that the `count` largest components of [lines, samples] have between them."""
+def largest_component_px(pixels: Mask) -> int:
     statistics = cv2.connectedComponentsWithStats(pixels.view(np.uint8))[2]
-    return int(np.sort(statistics[1:, cv2.CC_STAT_AREA])[-count:].sum())
+    return int(statistics[1:, cv2.CC_STAT_AREA].max(initial=0))
 
 
 def blur(image: Floats, sigma_px: float) -> Floats:

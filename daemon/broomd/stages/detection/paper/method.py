@@ -58,13 +58,11 @@ def teach(
     target_median, background_median = np.median(target, axis=0), np.median(background, axis=0)
     scan = next(example.cube for example in examples if example.cube.valid.any())
     marked = [areas for example in examples if len(areas := object_areas_px(pixels.name, example))]
-    objects = max(map(_object_count, marked))
     state = State(
-        settings=_for_objects(settings, objects),
+        settings=_for_objects(settings, max(map(_object_count, marked))),
         level=0,
         seed=seed,
         target_px=round(np.mean([areas.sum() for areas in marked])),
-        objects=objects,
         taught_px=scan.valid.size,
         taught_auroc=separation(networks.abundance(held_target), networks.abundance(held_background)),
         signatures=Signatures(pixels.prior, unit(target_median), target_median, background_median),

@@ -14,7 +14,7 @@ from broomd_sensors.settings import validate
 
 Weights = Mapping[str, Array]
 
-_NOTES = ("level", "seed", "target_px", "objects", "taught_px", "taught_auroc")
+_NOTES = ("level", "seed", "target_px", "taught_px", "taught_auroc")
 _WEIGHTS = ("student", "teacher", "older", "field", "context")
 _PIXELS = ("replay", "held_out")
 _CLASSES = ("target", "background")
@@ -28,7 +28,6 @@ class State:
     """0 as taught."""
     seed: int
     target_px: int
-    objects: int
     taught_px: int
     taught_auroc: float
     """Of the taught weights, on the held-out pixels."""
@@ -56,7 +55,7 @@ class State:
         return min(self.level, LAST_LEVEL)
 
     def frame(self, cube: Cube) -> Frame:
-        return Frame(cube.valid, self.target_px, self.taught_px, self.settings.scaling, self.objects)
+        return Frame(cube.valid, self.target_px, self.taught_px, self.settings.scaling)
 
 
 def paper_settings(manifest: Manifest) -> PaperSettings:
