@@ -26,7 +26,7 @@ STORED_LINES = 200
 
 
 def prepare(folder, method="field"):
-    """Lines to send, their references, and a model taught on them. Training is cut short: only speed counts."""
+    """Lines to send, their references, and a model taught on them. Training is cut short."""
     grid_nm = load_profile("pika-xc2").grid_nm()
     scan = scans_of("fixed", Setup(seed=900, lines=STORED_LINES, samples=1600, wavelengths_nm=grid_nm))[0]
     counts = scan.counts()

@@ -74,6 +74,8 @@ class Analyst:
         result = stage.run(cube, job.earlier, job.state)
         if not isinstance(result, Result):
             raise TypeError(f"run() must return a Result, not {type(result).__name__}")
+        if result.blanked:
+            return result
         return replace(
             result, maps={name: _blanked(name, values, cube) for name, values in result.maps.items()}
         )
@@ -87,6 +89,15 @@ def build_stages(config: Config) -> dict[str, Stage]:
         stages["detection"] = TaughtDetection(config.detection, config.device)
     elif config.detection is not None:
         stages["detection"] = SignatureDetection(config.detection)
+    # Imported only when wanted: the water stage compiles its kernels.
+    if config.segmentation is not None:
+        from broomd.stages.segmentation.stage import SegmentationStage
+
+        stages["segmentation"] = SegmentationStage(config.segmentation, config.device)
+    if config.water is not None:
+        from broomd.stages.water.stage import WaterStage
+
+        stages["water"] = WaterStage(config.water, config.device)
     return stages | {stage.name: _user_stage(stage, config) for stage in config.stages}
 
 

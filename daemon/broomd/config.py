@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
+from broomd.stages.segmentation.settings import SegmentationSettings
+from broomd.stages.water.settings import WaterSettings
 from broomd_sensors.protocol import DEFAULT_CONTROL, DEFAULT_LINES, DEFAULT_RESULTS
 from broomd_sensors.rig import Rig
 from broomd_sensors.settings import RelativePath, Settings, load_yaml, validate
@@ -16,7 +18,7 @@ Classical = Literal["sam", "cem", "ace", "mf", "osp", "rx"]
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,31}$")]
 """Fit for a topic, a file name and a metric's label."""
 MAX_CUBE_BYTES = 4 << 30
-BUILT_IN_STAGES = ("turbidity", "detection", "water", "segmentation")
+BUILT_IN_STAGES = ("turbidity", "detection", "segmentation", "confidence", "water")
 
 
 def host_and_port(address: str) -> tuple[str, int]:
@@ -89,6 +91,8 @@ class DetectionSettings(Settings):
     method: Annotated[Classical, BeforeValidator(lambda name: str(name).lower())] | None = None
     """A classical detector, instead of a taught model."""
     signature: RelativePath | None = None
+    depth_m: float | None = Field(default=None, gt=0, le=100)
+    """The signature was measured in air, and the target lies this deep in the cube's own water."""
     threshold: float | None = None
     """Instead of the model's or the method's own."""
     maps: bool = True
@@ -103,6 +107,8 @@ class DetectionSettings(Settings):
             raise ValueError(f"method {self.method} needs the target's signature, as a CSV file")
         if self.signature is not None and self.method in (None, "rx"):
             raise ValueError(f"{self.method or 'a taught model'} takes no signature; leave it out")
+        if self.depth_m is not None and self.signature is None:
+            raise ValueError("a depth needs a signature")
         if not self.maps and self.model is None:
             raise ValueError("maps: false needs a taught model")
         return self
@@ -146,6 +152,8 @@ class Config(Rig):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     cube: CubeSettings = Field(default_factory=CubeSettings)
     detection: DetectionSettings | None = None
+    segmentation: SegmentationSettings | None = None
+    water: WaterSettings | None = None
     stages: tuple[UserStage, ...] = ()
     record: RecordSettings | None = None
 
@@ -162,6 +170,8 @@ class Config(Rig):
         names = [stage.name for stage in self.stages]
         if taken := [name for name in names if name in BUILT_IN_STAGES or names.count(name) > 1]:
             raise ValueError(f"stages: the name '{taken[0]}' is taken; choose another")
+        if self.water is not None and self.water.mask_classes and self.segmentation is None:
+            raise ValueError("water.mask_classes needs segmentation.model")
         if len({self.lines, self.results, self.control, f"tcp://{self.http}"}) < 4:
             raise ValueError("lines, results, control and http each need a port of their own")
         return self
@@ -180,12 +190,13 @@ def with_detection(
     method: str | None = None,
     signature: Path | None = None,
     threshold: float | None = None,
+    depth_m: float | None = None,
 ) -> Config:
     """The config with its detector replaced by a command's options, where they name one."""
     given = {"model": model, "method": method, "signature": signature, "threshold": threshold}
     kept = config.detection.model_dump(exclude={"maps"}) if config.detection else {}
     if model or method:
         kept = {"epochs": kept.get("epochs")}
-    stated = {key: value for key, value in given.items() if value is not None}
+    stated = {key: value for key, value in (given | {"depth_m": depth_m}).items() if value is not None}
     detection = validate(DetectionSettings, kept | stated, "--model, --method and --signature")
-    return config.model_copy(update={"detection": detection})
+    return config.model_copy(update={"detection": detection, "segmentation": None, "water": None})

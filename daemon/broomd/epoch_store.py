@@ -21,6 +21,8 @@ class Epoch:
     """The epoch that trained its weights: itself, an earlier one in the same water, or 0 for the taught."""
     water: dict[str, Any]
     level: str | None
+    properties: dict[str, float | None] | None = None
+    """The water stage's medians over the cube that opened it."""
 
 
 class EpochStore:
@@ -46,6 +48,11 @@ class EpochStore:
             for number in sorted(self.epochs)[1 : -self._keep]:
                 del self.epochs[number]
         self._save()
+
+    def amend(self, epoch: Epoch) -> None:
+        if epoch.number in self.epochs:
+            self.epochs[epoch.number] = epoch
+            self._save()
 
     def roll_back(self, number: int | None) -> Epoch:
         earlier = [kept for kept in sorted(self.epochs) if kept < self.current.number]

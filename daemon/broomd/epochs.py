@@ -1,6 +1,8 @@
 """When an epoch opens, and what becomes of it."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -111,6 +113,14 @@ class Epochs:
         self._end(opening, outcome, failure.message)
         return True
 
+    def add_properties(self, opening: Opening, medians: dict[str, float | None], ended: bool) -> None:
+        """They are announced with the epoch's outcome, or by themselves if that came first."""
+        opening.epoch = replace(opening.epoch, properties=medians)
+        if ended:
+            with self._saving(opening):
+                self.store.amend(opening.epoch)
+            self._announce(opening, "measured")
+
     def drop(self, opening: Opening, outcome: str) -> None:
         self._announce(opening, outcome)
 
@@ -130,14 +140,18 @@ class Epochs:
         return None
 
     def _end(self, opening: Opening, outcome: str, error: str | None = None) -> None:
-        try:
+        with self._saving(opening):
             self.store.finish(opening.epoch, use=outcome in ("adapted", "reused"))
-        except OSError as fault:
-            self._outlet.alarm(
-                "state_unwritable", f"epoch {opening.epoch.number} will not outlive a restart: {fault}"
-            )
         self.store.prune()
         self._announce(opening, outcome, seconds=time.monotonic() - opening.began, error=error)
+
+    @contextmanager
+    def _saving(self, opening: Opening) -> Iterator[None]:
+        try:
+            yield
+        except OSError as fault:
+            message = f"epoch {opening.epoch.number} will not outlive a restart: {fault}"
+            self._outlet.alarm("state_unwritable", message)
 
     def _announce(self, opening: Opening, state: str, **details: Any) -> None:
         epoch = opening.epoch
@@ -149,6 +163,7 @@ class Epochs:
             "weights_of": epoch.weights,
             "level": epoch.level,
             "turbidity": turbidity(epoch.water, self._clear),
+            "water": epoch.properties,
             "scan": opening.scan,
             "first_line": opening.first_line,
         }

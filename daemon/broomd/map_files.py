@@ -9,6 +9,7 @@ import numpy as np
 
 from broomd.objects import Object
 from broomd.pictures import data_range, map_picture, write_png
+from broomd.stages.segmentation.files import write_segmentation
 from broomd_sensors.arrays import Array
 from broomd_sensors.atomic import write_atomically
 from broomd_sensors.envi.writer import write_envi
@@ -29,23 +30,39 @@ def write_map(
 ) -> Path:
     """Write STEM.NAME.hdr and .png, and .json with the header. `values` is [(layers,) lines, samples]."""
     path = folder / f"{stem}.{name}.hdr"
-    layers = values[None] if values.ndim == 2 else values
-    names = header.get("layers") or (
-        [name] if len(layers) == 1 else [f"{name}_{n}" for n in range(len(layers))]
-    )
-    # ENVI counts from one.
-    fields = {"band names": names, "x start": header["first_sample"] + 1, "y start": header["first_line"] + 1}
-    write_envi(path, layers.transpose(1, 0, 2), fields=fields)
     described = {key: value for key, value in header.items() if key not in _NOT_KEPT}
+    if name == "segmentation":
+        write_segmentation(folder, stem, values, header)
+    else:
+        layers = values[None] if values.ndim == 2 else values
+        names = header.get("layers") or (
+            [name] if len(layers) == 1 else [f"{name}_{n}" for n in range(len(layers))]
+        )
+        # ENVI counts from one.
+        fields = {
+            "band names": names,
+            "x start": header["first_sample"] + 1,
+            "y start": header["first_line"] + 1,
+        }
+        write_envi(path, layers.transpose(1, 0, 2), fields=fields)
+        write_png(path.with_suffix(".png"), _picture(name, layers, names, header, objects))
     if name == "detection":
         described["objects"] = objects
-        picture = _detection_picture(values, header, objects)
-    else:
-        shown = zip(layers[:_MAX_PICTURED_LAYERS], names, strict=False)
-        picture = np.hstack([map_picture(layer.astype(np.float32), title) for layer, title in shown])
-    write_png(path.with_suffix(".png"), picture)
     write_atomically(path.with_suffix(".json"), json.dumps(plain(described), indent=1).encode())
     return path
+
+
+def _picture(
+    name: str, layers: Array, names: Sequence[str], header: Mapping[str, Any], objects: Sequence[Object]
+) -> Array:
+    if name == "detection":
+        return _detection_picture(layers[0], header, objects)
+    if name == "water":
+        from broomd.stages.water.pictures import maps_picture  # it brings numba
+
+        return maps_picture(names, layers)
+    shown = zip(layers[:_MAX_PICTURED_LAYERS], names, strict=False)
+    return np.hstack([map_picture(layer.astype(np.float32), title) for layer, title in shown])
 
 
 def _detection_picture(scores: Array, header: Mapping[str, Any], objects: Sequence[Object]) -> Array:

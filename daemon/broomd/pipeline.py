@@ -32,6 +32,8 @@ class _Entry:
     """Its scan has ended, and it is the last cube."""
     results: dict[str, Result] = field(default_factory=dict)
     opening: Opening | None = None
+    opened: Opening | None = None
+    """The same, kept once the epoch has its outcome."""
     turbidity: float | None = None
     drafts: list[Object] | None = None
     """Its provisional objects, while a final map is owed."""
@@ -52,6 +54,7 @@ def stage_names(config: Config) -> list[str]:
     detection, names = config.detection, []
     if detection is not None and detection.maps:
         names = ["turbidity", "detection"] if detection.model is not None else ["detection"]
+    names += [name for name in ("segmentation", "water") if getattr(config, name) is not None]
     return names + [stage.name for stage in config.stages]
 
 
@@ -200,9 +203,13 @@ class Pipeline:
         if not running.again:
             entry.todo.remove(stage)
         if stage == "turbidity" and self.epochs is not None:
-            entry.opening = self.epochs.observe(entry.cube, dict(result.summary), entry.begins_file)
+            entry.opening = entry.opened = self.epochs.observe(
+                entry.cube, dict(result.summary), entry.begins_file
+            )
             entry.turbidity = self.epochs.turbidity
             return
+        if stage == "water" and self.epochs is not None and entry.opened is not None:
+            self.epochs.add_properties(entry.opened, result.summary["medians"], ended=entry.opening is None)
         if running.final:
             self._states[stage] = result.state
         else:

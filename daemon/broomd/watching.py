@@ -34,6 +34,16 @@ def describe(message: Message) -> str:
         if topic == "map.detection":
             text += f", epoch {header['epoch']}{'' if header['final'] else ', not final'}"
             text += "" if header.get("visible", True) else ", TOO MURKY to see the target"
+        elif topic == "map.water":
+            medians = header["medians"]
+            text += f", {header['flagged_share']:.0%} flagged"
+            text += "".join(
+                f", {key} {medians[key]:.3g}" for key in ("a_440", "bb_550", "chl") if medians[key]
+            )
+        elif topic == "map.segmentation":
+            text += "".join(
+                f", {name} {share:.0%}" for name, share in header["class_shares"].items() if share
+            )
     elif topic == "objects":
         found = [
             f"#{o['id']} {o['target']} {o['status']} at {o['bbox']}, score {o['score']:.2f}"

@@ -134,7 +134,7 @@ def _manifest_of(stored: _Stored) -> Manifest:
 def _read_stored(folder: Path) -> _Stored:
     path = folder / _MANIFEST
     if not path.is_file():
-        raise InputError(f"{folder}: not a model: it has no {_MANIFEST}. Make one with `broomd teach`.")
+        raise InputError(f"{folder}: not a model: it has no {_MANIFEST}. Name a model's folder.")
     try:
         given = json.loads(read_text(path, _MAX_MANIFEST_BYTES))
         version = given["format_version"]

@@ -96,6 +96,9 @@ def detect(
         str | None, typer.Option(help="sam, cem, ace, mf, osp or rx, instead of a model.")
     ] = None,
     signature: Annotated[Path | None, typer.Option(help="CSV of wavelength and the target's value.")] = None,
+    depth: Annotated[
+        float | None, typer.Option(metavar="METRES", help="Put a signature from air this deep in the water.")
+    ] = None,
     threshold: Annotated[
         float | None, typer.Option(help="Instead of the model's or the method's own.")
     ] = None,
@@ -110,7 +113,7 @@ def detect(
     from broomd.config import load_config, with_detection
     from broomd.file_runs import analyse_files, write_analysis
 
-    settings = with_detection(load_config(config, device=device), model, method, signature, threshold)
+    settings = with_detection(load_config(config, device=device), model, method, signature, threshold, depth)
     sources = options.sources(cubes, dark, white, calibrated, listed)
     for _, stem, analysis in analyse_files(sources, settings):
         write_analysis(analysis, out, stem)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from broomd.cli import analysis, control, cubes, daemon
+from broomd.cli import analysis, control, cubes, daemon, evaluate, segmentation, simulate, water
 from broomd_sensors.errors import InputError
 
 app = typer.Typer(
@@ -24,6 +24,13 @@ for command in (
     cubes.correct,
     analysis.teach,
     analysis.detect,
+    water.water,
+    water.submerge,
+    water.train_water,
+    segmentation.train_segmenter,
+    segmentation.segment,
+    simulate.simulate,
+    evaluate.evaluate,
 ):
     app.command()(command)
 app.add_typer(control.ctl, name="ctl")

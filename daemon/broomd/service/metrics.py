@@ -4,6 +4,8 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from broomd.wording import safe_name
+
 REJECTIONS = (
     "frames", "size", "header", "version", "field", "dtype", "shape",
     "geometry", "duplicate", "late", "far_jump", "unknown_scan",
@@ -66,7 +68,11 @@ class Metrics:
                 "target_visible", "0 where the last cube's water was too murky to see the target."
             ),
         }
-        for unknown in self._of_detection.values():
+        self._water = gauge("water_median", "The last cube's median over unflagged pixels.", "property")
+        self._water_flagged = gauge("water_flagged_ratio", "The last cube's share of flagged pixels.")
+        self._shares = gauge("class_ratio", "The last cube's share of each segmentation class.", "class_name")
+        self._drift = gauge("input_drift", "The last cube's distance from the segmenter's training data.")
+        for unknown in (*self._of_detection.values(), self._water_flagged, self._drift):
             unknown.set(float("nan"))
         for labelled, values in ((self.rejected, REJECTIONS), (self.adaptations, _OUTCOMES)):
             for value in values:  # a series that begins at 1 hides its first rise from rate()
@@ -76,7 +82,15 @@ class Metrics:
         """Whatever is published about cubes and epochs is counted from its header."""
         if topic == "map.detection":
             for key, gauge in self._of_detection.items():
-                gauge.set(float("nan") if header.get(key) is None else header[key])
+                _set(gauge, header.get(key))
+        elif topic == "map.water":
+            for name, median in header["medians"].items():
+                _set(self._water.labels(name), median)
+            _set(self._water_flagged, header["flagged_share"])
+        elif topic == "map.segmentation":
+            for name, share in header["class_shares"].items():
+                self._shares.labels(safe_name(name)).set(share)
+            self._drift.set(header["drift"])
         elif topic == "objects":
             self.objects.inc(sum(found["status"] == "final" for found in header["objects"]))
         elif topic == "epoch":
@@ -85,3 +99,7 @@ class Metrics:
                 self.adaptations.labels(header["state"]).inc()
             if header["state"] in ("adapted", "rejected"):
                 self.adaptation_seconds.observe(header["seconds"])
+
+
+def _set(gauge: Gauge, value: float | None) -> None:
+    gauge.set(float("nan") if value is None else value)

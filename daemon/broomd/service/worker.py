@@ -1,7 +1,6 @@
 """A worker process, seen from the line process; and, run as a module, the worker itself."""
 
 import os
-import pickle
 import signal
 import socket
 import subprocess
@@ -11,11 +10,12 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from multiprocessing.connection import Connection
+from pickle import PicklingError
 from typing import Any, Literal
 
 from broomd.config import Config
 from broomd.jobs import Failure
+from broomd.service.pipe import Pipe
 
 Role = Literal["cube", "adaptation"]
 _CUBE_NICENESS = 10
@@ -79,14 +79,14 @@ class Worker:
                 env=_SLEEPING_THREADS
                 | {key: value for key, value in os.environ.items() if key != "NOTIFY_SOCKET"},
             )
-        self._pipe, self._killed_for = Connection(ours.detach()), None
+        self._pipe, self._killed_for = Pipe(ours), None
         self._waiter.submit(self._pipe.send, self._config)
 
     def _reap(self) -> None:
         self._process.communicate()
         self._pipe.close()
 
-    def _exchange(self, pipe: Connection, job: object) -> Any:
+    def _exchange(self, pipe: Pipe, job: object) -> Any:
         try:
             pipe.send(job)
             return pipe.recv()
@@ -98,7 +98,7 @@ class Worker:
             return Failure(f"the result cannot be passed between processes: {error}")
 
 
-def _serve(role: str, pipe: Connection) -> None:
+def _serve(role: str, pipe: Pipe) -> None:
     from broomd.analyst import Analyst
 
     analyst = Analyst(pipe.recv())
@@ -108,10 +108,9 @@ def _serve(role: str, pipe: Connection) -> None:
         job = pipe.recv()
         outcome = analyst.adapt(job) if role == "adaptation" else analyst.analyse(job)
         try:
-            answer = pickle.dumps(outcome)
-        except Exception as error:
-            answer = pickle.dumps(Failure(f"the result cannot be pickled: {error}"))
-        pipe.send_bytes(answer)
+            pipe.send(outcome)
+        except (PicklingError, TypeError, AttributeError) as error:
+            pipe.send(Failure(f"the result cannot be pickled: {error}"))
 
 
 def _exit_with_parent() -> None:
@@ -132,4 +131,4 @@ if __name__ == "__main__":
             )
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     with suppress(EOFError, BrokenPipeError):
-        _serve(sys.argv[1], Connection(int(sys.argv[2])))
+        _serve(sys.argv[1], Pipe(socket.socket(fileno=int(sys.argv[2]))))

@@ -35,6 +35,8 @@ class Result:
     """Scores the lines of later cubes, on `line.STAGE`."""
     regions: "Regions | None" = None
     """Detection's patches above the threshold, which become objects."""
+    blanked: bool = False
+    """The stage has marked the invalid pixels itself, as one with a layer of flags must."""
 
 
 class Stage(Protocol):

@@ -48,6 +48,7 @@ class SignatureDetection:
     def __init__(self, settings: DetectionSettings) -> None:
         assert settings.method is not None
         self._method, self._threshold = settings.method, settings.threshold
+        self._depth_m = settings.depth_m
         self._signature = None if settings.signature is None else read_spectrum(settings.signature)
         if self._signature is not None and not self._signature.values.any():
             raise InputError(f"{settings.signature}: the signature is all zeros. Give the target's spectrum.")
@@ -80,6 +81,11 @@ class SignatureDetection:
 
     def _on_cube(self, spectrum: Spectrum, cube: Cube) -> Floats:
         signature = spectrum.on_grid(cube.wavelengths_nm, cube.values.shape[1])
+        if self._depth_m is not None and cube.valid.any():
+            from broomd.stages.water.depth import submerged
+
+            dry = spectrum.as_fraction().on_grid(cube.wavelengths_nm, len(signature))
+            return submerged(dry, cube, self._depth_m)
         if self._method == "sam" or not cube.valid.any():
             return signature
         typical, peak = typical_value(cube), float(spectrum.values.max())

@@ -50,12 +50,15 @@ class WaterStage:
         flags |= marked(_surrounded(flags, cube.valid), Flag.BOTTOM_OR_OBJECT)
         if other_classes is not None:
             flags |= marked(other_classes, Flag.NOT_WATER)
-        flags[~cube.valid] = Flag.SATURATED
         retrieval.withhold(layers, flags)
+        if not cube.valid.all():  # what was found there is the filling's
+            layers[:, ~cube.valid] = np.nan
+            layers[retrieval.layers.index("flags"), ~cube.valid] = Flag.SATURATED
         first_line = cube.origin.first_line
         for start, stop in cube.origin.missing_lines:
             layers[:, max(start - first_line, 0) : max(stop - first_line, 0)] = np.nan
-        return Result({"water": layers}, {"method": retrieval.method, **summarise(retrieval.layers, layers)})
+        summary = {"method": retrieval.method, **summarise(retrieval.layers, layers)}
+        return Result({"water": layers}, summary, blanked=True)
 
     def _other_classes(self, earlier: Mapping[str, Result]) -> Mask | None:
         """[lines, samples]: pixels that the segmentation does not call water."""
@@ -63,8 +66,8 @@ class WaterStage:
             return None
         if "segmentation" not in earlier:
             raise InputError(
-                "water.mask_classes needs this cube's segmentation, and there is none. Set segmentation.model, "
-                "or leave mask_classes out"
+                "water.mask_classes needs this cube's segmentation, and there is none. Set "
+                "segmentation.model, or leave mask_classes out"
             )
         classes = list(earlier["segmentation"].summary["classes"])
         if unknown := [name for name in wanted if name not in classes]:
@@ -77,7 +80,7 @@ class WaterStage:
 
 
 def _surrounded(flags: Array, valid: Mask) -> Mask:
-    """Unflagged pixels among flagged ones. Over a floor or a field, the few that pass for water do so by chance."""
+    """Unflagged pixels among flagged ones. Over a floor or a field, a few pass for water by chance."""
     flagged, window = (flags > 0) & valid, (_NEIGHBOURHOOD_PX, _NEIGHBOURHOOD_PX)
     near_flagged, near_valid = (
         cv2.boxFilter(mask.view(np.uint8), -1, window, normalize=False) for mask in (flagged, valid)
