@@ -11,12 +11,12 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-from scenes import DEVELOPMENT, REPORTING, Case, PipeRun, labelled
 
 from broomd.cube import Cube, Origin
 from broomd.turbidity import Measure, Watch, measure_water, observe, turbidity
 from broomd_sensors.simulator.scan import Scan
 from broomd_sensors.simulator.scenarios import KAOLIN_G_L, scans_of
+from scenes import DEVELOPMENT, REPORTING, Case, PipeRun, labelled
 
 STEADY_LEVELS = (0, 2, 4)
 

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from broomd.cube import Cube
-from broomd_sensors.arrays import Floats, Mask
+from broomd_sensors.arrays import Array, Floats, Mask
 
 Measure = dict[str, Any]
 
@@ -110,16 +110,23 @@ def observe(watch: Watch, measure: Measure) -> tuple[Watch, bool]:
     direction = _direction(measure, watch.baseline)
     if not direction:
         return Watch(watch.baseline), False
-    if direction != watch.heading:
+    if direction != watch.heading or _one_is_odd(measure, watch):
         return replace(watch, previous=measure, heading=direction), False
     # Water that is still on its way needs no second scan to confirm its next step.
     under_way = _direction(measure, watch.previous or watch.baseline) == direction
     return Watch(measure, heading=direction if under_way else 0), True
 
 
-def _direction(measure: Measure, reference: Measure) -> int:
+def _one_is_odd(measure: Measure, watch: Watch) -> bool:
+    """A scan that barely differs from the baseline does not confirm another that is unlike itself."""
+    if watch.previous is None or same_water(measure, watch.previous):
+        return False
+    return not all(_direction(each, watch.baseline, margin=2) for each in (measure, watch.previous))
+
+
+def _direction(measure: Measure, reference: Measure, margin: float = 1) -> int:
     change, spread = _change(measure, reference)
-    return int(np.sign(change)) if abs(change) > max(_LEAST_CHANGE, _SPREAD_SHARE * spread) else 0
+    return int(np.sign(change)) if abs(change) > margin * max(_LEAST_CHANGE, _SPREAD_SHARE * spread) else 0
 
 
 def _change(measure: Measure, reference: Measure) -> tuple[float, float]:
@@ -163,14 +170,14 @@ def _kernels() -> tuple[Floats, Floats]:
     return smooth / smooth.sum(), offsets * smooth / (offsets * smooth).clip(0).sum()
 
 
-def _binned(picture: Floats, binning: int) -> Floats:
+def _binned(picture: Floats, binning: int) -> Array:
     lines, samples = (side // binning for side in picture.shape)
     whole = picture[: lines * binning, : samples * binning]
     return cv2.resize(whole, (samples, lines), interpolation=cv2.INTER_AREA)
 
 
-def _by_tile(values: Floats, usable: Mask) -> Floats:
-    """[tiles, tiles]: the median of each tile's cell means, over [lines, samples]. NaN where none is usable."""
+def _by_tile(values: Array, usable: Mask) -> Floats:
+    """[tiles, tiles]: the median of each tile's cell means of [lines, samples]; NaN if unusable."""
     total, share = (
         cv2.resize(each.astype(np.float32), (_TILES * _CELLS,) * 2, interpolation=cv2.INTER_AREA)
         for each in (values * usable, usable)

@@ -118,11 +118,21 @@ def test_any_cube_gives_finite_json(lines, samples, bands, invalid, scale):
         ([0, 2, 0, 0, -1, 1, 0], []),
         ([0, 0.5, 1, 1.5, 2, 2, 2.5, 2], [2, 3, 4]),
         ([0, 1, 1, 2, 1], [2]),
+        ([0, 0.16, 2, 0.16, 0], []),
         ([0, 0.05, 0.1, 0.15, 0.2, 0.25], [4]),
         ([0, 1, None, 1], [3]),
         ([None, 1, 1, 0, 0], [4]),
     ],
-    ids=["steps", "odd scans", "trend", "odd after a step", "drift", "unmeasured scan", "unmeasured start"],
+    ids=[
+        "steps",
+        "odd scans",
+        "trend",
+        "odd after a step",
+        "odd in noise",
+        "drift",
+        "unmeasured scan",
+        "unmeasured start",
+    ],
 )
 def test_an_epoch_opens_on_a_change_that_lasts(murks, expected):
     assert openings([{} if murk is None else hazy(murk, seed) for seed, murk in enumerate(murks)]) == expected
