@@ -23,13 +23,13 @@ class CubeNetwork(nn.Module):
         self.stem = nn.Conv2d(channels, widths[0], 1)
         steps = list(pairwise(widths))
         self.down = nn.ModuleList(nn.Conv2d(fine, coarse, 2, stride=2) for fine, coarse in steps)
-        self.encode = nn.ModuleList(
-            nn.Conv2d(width, width, size, padding=size // 2)
-            for width, size in zip(widths[1:], (1, 3, 3), strict=True)
-        )
+        self.encode = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for width in widths[1:])
         self.wide = nn.Conv2d(widths[-1], widths[-1], 3, padding=2, dilation=2)
-        self.up = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in steps)
-        self.decode = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for width in widths[:-1])
+        self.up = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, stride=2) for fine, coarse in steps)
+        self.decode = nn.ModuleList(
+            nn.Conv2d(width, width, size, padding=size // 2)
+            for width, size in zip(widths, (1, 3, 3), strict=False)
+        )
         self.head = _head(nn.Conv2d(widths[0], targets, 1))
 
     def forward(self, features: Tensor) -> Tensor:
@@ -41,7 +41,7 @@ class CubeNetwork(nn.Module):
             state = state + encode(state).relu()
         state = state + self.wide(state).relu()
         for level in reversed(range(len(skips))):
-            state = skips[level] + functional.interpolate(self.up[level](state), scale_factor=2.0)
+            state = skips[level] + self.up[level](state)
             state = self.decode[level](state).relu()
         return self.head(state)
 

@@ -1,6 +1,6 @@
 """The response to one cube, and what is carried to the next cube of an endless scan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cv2
@@ -8,6 +8,7 @@ import numpy as np
 
 from broomd.cube import Cube
 from broomd.stages.detection.field.cells import binned_lines, cells_from_sums, row_sums
+from broomd.stages.detection.field.motion import Motion, stationary_lines
 from broomd.stages.detection.field.scoring import STRIDE_CELLS, Scorer, sigmoid
 from broomd.stages.detection.field.settings import FieldSettings
 from broomd.stages.detection.method import Response
@@ -32,6 +33,7 @@ class Trail:
     """How many lines `sums` holds; its last row may not be full."""
     last_logits: Floats | None
     """[targets, samples]: the last line, as it was published."""
+    motion: Motion
 
 
 class FieldDetector:
@@ -42,28 +44,47 @@ class FieldDetector:
         self._scorer = Scorer(bundle.graphs["cube"], bundle.arrays, device)
 
     def respond(self, cube: Cube, memory: Any) -> Response:
-        cell_px, origin, (lines, samples) = self._cell_px, cube.origin, cube.valid.shape
-        binned = binned_lines(cube, self._binning, cell_px)
+        origin, (lines, samples) = cube.origin, cube.valid.shape
+        binned = binned_lines(cube, self._binning, self._cell_px)
         place = (origin.scan, origin.first_line, origin.first_sample, samples)
-        trail = (
-            memory
-            if memory is not None and memory.continues_at == place
-            else Trail(place, binned[:0], 0, None)
-        )
+        if memory is not None and memory.continues_at == place:
+            trail: Trail = memory
+        else:
+            trail = Trail(place, binned[:0], 0, None, Motion())
+        stationary, motion = stationary_lines(binned, origin, self._cell_px, trail.motion)
+        stationary[0] &= trail.last_logits is not None  # the first sight of a place is no repeat
+        before = trail.last_logits
+        if not stationary.any():
+            logits, trail = self._follow(trail, binned, samples)
+        else:
+            # A stationary line shows what the last moving one did.
+            parts = [] if before is None else [before[:, None]]
+            if not stationary.all():
+                moved, trail = self._follow(trail, binned[~stationary], samples)
+                parts.append(moved)
+            logits = np.concatenate(parts, axis=1)[:, np.cumsum(~stationary) - (before is None)]
+        scores = sigmoid(logits)
+        highest = scores.max(axis=0)
+        outside = cube.valid & (highest < self._settings.threshold)
+        edges = origin.first_line + np.flatnonzero(np.diff(stationary, prepend=False, append=False))
+        summary = {
+            "background": float(highest.mean(where=outside)) if outside.any() else 0.0,
+            "stationary_lines": edges.reshape(-1, 2).tolist(),
+        }
+        following = (origin.scan, origin.first_line + lines, origin.first_sample, samples)
+        return Response(scores, summary, replace(trail, continues_at=following, motion=motion))
+
+    def _follow(self, trail: Trail, binned: Floats, samples: int) -> tuple[Floats, Trail]:
+        """The logits [targets, lines, samples] of `binned` lines that follow `trail`, and the trail after them."""
+        cell_px = self._cell_px
         sums = _extended(trail, binned, cell_px)
         coarse = self._scorer.logits(cells_from_sums(sums))
-        logits = _in_pixels(coarse, cell_px, trail, lines, samples)
-        scores = sigmoid(logits)
-        outside = cube.valid & (scores.max(axis=0) < self._settings.threshold)
-        summary = {"background": float(scores.max(axis=0)[outside].mean()) if outside.any() else 0.0}
+        logits = _in_pixels(coarse, cell_px, trail, len(binned), samples)
         dropped = max(0, len(sums) - _CONTEXT_ROWS) // STRIDE_CELLS * STRIDE_CELLS
-        trail = Trail(
-            (origin.scan, origin.first_line + lines, origin.first_sample, samples),
-            sums[dropped:].copy(),
-            trail.lines + lines - dropped * cell_px,
-            logits[:, -1].copy(),
+        lines = trail.lines + len(binned) - dropped * cell_px
+        return logits, replace(
+            trail, sums=sums[dropped:].copy(), lines=lines, last_logits=logits[:, -1].copy()
         )
-        return Response(scores, summary, trail)
 
 
 def _extended(trail: Trail, binned: Floats, cell_px: int) -> Floats:

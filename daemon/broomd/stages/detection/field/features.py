@@ -6,16 +6,17 @@ a departure from the scene's own median spectrum, measured against the scene's o
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
-from broomd.stages.detection.field.cells import Cells
-from broomd_sensors.arrays import Floats
+from broomd.stages.detection.field.cells import Cells, blurred
+from broomd_sensors.arrays import Floats, Mask
 
-COMPONENTS = 10
+COMPONENTS = 7
 _SAMPLE_CELLS = 2048
 _DARK_BAND = 0.1
 """Of the mean level: added to each band's before dividing, since a band may be near zero or below it."""
-_LOADING = 1e-5
+_LOADING = 1e-4
 """Of the mean variance: added to the covariance's diagonal, so that it can be inverted."""
 _FAINTEST = 1e-4
 """Relative variation below this is rounding: no camera resolves it."""
@@ -100,10 +101,20 @@ def features_of(cells: Cells, signatures: Signatures) -> Floats:
             np.arcsinh(linear * 0.7),
             3 * linear[len(components) :] / distance,
             2 * np.log(distance / len(median) ** 0.5 + 0.1)[None],
+            _edges(departures @ (1 / scale) / len(scale), cells.valid),
             np.full((1, len(distance)), np.log(contrast / 0.05) / 2, np.float32),
         ]
     )
     return features.T.reshape(*cells.valid.shape, -1)
+
+
+def _edges(brightness: Floats, valid: Mask) -> Floats:
+    """[2, cells] from [cells]: edge strength and local contrast, in units of the scene's usual slope."""
+    image = brightness.reshape(valid.shape)
+    slope = np.hypot(*(cv2.Sobel(image, -1, *order, scale=1 / 8) for order in ((1, 0), (0, 1))))
+    usual = middle(slope[valid][:: 1 + valid.size // 9973]) + _FAINTEST
+    local = (image - blurred(image, 3.0)) / (2 * usual)
+    return np.stack([1.5 * np.log(slope / usual + 1) - 1, np.arcsinh(local)]).reshape(2, -1)
 
 
 def _whitening(sample: Floats) -> Floats:

@@ -10,7 +10,13 @@ import numpy as np
 
 from broomd.stages.detection.field.cells import Cells, blurred
 from broomd.stages.detection.field.material import Scene
-from broomd.stages.detection.field.randomness import log_uniform, smooth_field, smooth_spectrum, white_noise
+from broomd.stages.detection.field.randomness import (
+    log_uniform,
+    ragged_field,
+    smooth_field,
+    smooth_spectrum,
+    white_noise,
+)
 from broomd.stages.detection.field.sounding import Sounding
 from broomd.stages.detection.field.staging import Stage
 from broomd_sensors.arrays import Floats
@@ -72,6 +78,18 @@ def measured_water(floor: Floats, now: Sounding, turbidity: float, rng: np.rando
     return Water(depths, veil, cast, now.noise * log_uniform(rng, 0.5, 1.3))
 
 
+def _stains(stage: Stage, rng: np.random.Generator) -> Floats:
+    """[rows, columns, bands], of about unit size: soft clouds of colour, a target's among them.
+
+    They stand for all that the plain model leaves out. Without them the network comes to trust faint
+    spectral differences that real water imitates.
+    """
+    side, _, bands = stage.scene.cells.values.shape
+    colours = np.stack([*(np.log(smooth_spectrum(rng, bands, 0.5)) for _ in range(2)), *stage.colours])
+    fields = np.stack([smooth_field(rng, side, log_uniform(rng, 10, 40)) for _ in colours], axis=-1)
+    return fields @ (colours * rng.standard_normal((len(colours), 1), np.float32))
+
+
 def _level(spectrum: Floats) -> float:
     return float(np.abs(spectrum).mean()) + 1e-20
 
@@ -86,9 +104,7 @@ def submerged(stage: Stage, water: Water, rng: np.random.Generator) -> Scene:
     side, _, bands = values.shape
     depth = float(water.depth.mean())
     if depth > 0:
-        plumes = smooth_field(rng, side, log_uniform(rng, 16, 64)) + rng.uniform(0.1, 0.7) * smooth_field(
-            rng, side, log_uniform(rng, 5, 16)
-        )
+        plumes = (ragged_field if rng.random() < 0.6 else smooth_field)(rng, side, log_uniform(rng, 16, 64))
         path = (1 - rng.uniform(0, 0.85) * stage.height) * np.exp(log_uniform(rng, 0.02, 0.3) * plumes)
         # Light scattered forwards still arrives, but from round about.
         sharp = np.exp(-path * depth * rng.uniform(0, 1.2))[..., None]
@@ -97,6 +113,9 @@ def submerged(stage: Stage, water: Water, rng: np.random.Generator) -> Scene:
         glow = 1 + log_uniform(rng, 0.003, 0.05) * smooth_field(rng, side, log_uniform(rng, 16, 64))
         veil = glow[..., None] * water.veil
         values = (haze + sharp * (values - haze) - veil) * through + veil
+        values += _stains(stage, rng) * (
+            log_uniform(rng, 1e-3, 2e-2) * min(depth, 1) * _level(values[::8, ::8])
+        )
         if rng.random() < 0.5:
             values = blurred(values, 0.3 + depth * rng.uniform(0, 0.5))
     lamp = np.exp(log_uniform(rng, 0.01, 0.2) * smooth_field(rng, side, rng.uniform(40, 128)))

@@ -21,6 +21,14 @@ def smooth_field(rng: np.random.Generator, side: int, feature_cells: float) -> A
     return cv2.resize(coarse, (side, side), interpolation=cv2.INTER_CUBIC)
 
 
+def ragged_field(rng: np.random.Generator, side: int, feature_cells: float) -> Array:
+    """As `smooth_field`, with smaller hills on the hills."""
+    strengths = rng.uniform(0.4, 0.75) ** np.arange(4)
+    strengths /= np.linalg.norm(strengths)
+    octaves = [smooth_field(rng, side, max(feature_cells / 2**octave, 1)) for octave in range(4)]
+    return np.tensordot(strengths.astype(np.float32), octaves, 1)
+
+
 def smooth_spectrum(rng: np.random.Generator, bands: int, deviation: float, exact: bool = False) -> Floats:
     """[bands]: a factor about 1, mostly a tilt. Its log has this `deviation` on average, or exactly."""
     orders = np.arange(1, 7)

@@ -13,6 +13,8 @@ from broomd_sensors.arrays import Array, Floats
 STRIDE_CELLS = 8
 """The network's coarsest grid. An image is padded to a multiple of it, and moved only by multiples of it."""
 _FEWEST_CELLS = 32
+_MOST_CELLS_TURNED = 320 * 320
+"""A larger image is looked at from one side only, to keep the response quick."""
 
 
 class Scorer:
@@ -25,7 +27,17 @@ class Scorer:
         features = features_of(cells, self.signatures).transpose(2, 0, 1)
         padding = [(0, max(_FEWEST_CELLS - size, -size % STRIDE_CELLS)) for size in (rows, columns)]
         padded = np.pad(features, [(0, 0), *padding], mode="symmetric")
-        return self._graph(features=padded[None])[0][0, :, :rows, :columns]
+        logits = self._view(padded)
+        if rows * columns <= _MOST_CELLS_TURNED:
+            # A real object looks the same from every side, and most of the network's mistakes do not.
+            logits += self._view(padded[:, ::-1, ::-1])[:, ::-1, ::-1]
+            logits += self._view(padded[:, ::-1].mT).mT[:, ::-1]
+            logits += self._view(padded[:, :, ::-1].mT).mT[:, :, ::-1]
+            logits /= 4
+        return logits[:, :rows, :columns]
+
+    def _view(self, features: Floats) -> Floats:
+        return self._graph(features=np.ascontiguousarray(features[None]))[0][0]
 
 
 def stored_signatures(arrays: Mapping[str, Array]) -> Signatures:

@@ -7,7 +7,7 @@ import numpy as np
 
 from broomd.stages.detection.field.cells import Cells, blurred
 from broomd.stages.detection.field.material import Material, Scene, Sprite
-from broomd.stages.detection.field.randomness import log_uniform, smooth_field, smooth_spectrum
+from broomd.stages.detection.field.randomness import log_uniform, ragged_field, smooth_spectrum
 from broomd_sensors.arrays import Array, Floats
 
 SIDE_CELLS = 64
@@ -20,6 +20,8 @@ class Stage:
     scene: Scene
     height: Floats
     """[rows, columns], from 0 on the floor to 1 on top of a target."""
+    colours: Floats
+    """[2, bands]: the spectra of one target and of its floor, less their means, at half a unit's deviation."""
 
 
 def staged(material: Material, rng: np.random.Generator) -> Stage:
@@ -34,17 +36,21 @@ def staged(material: Material, rng: np.random.Generator) -> Stage:
         values = _floor(material, rng)
         cover = np.zeros((*shape, len(material.sprites)), np.float32)
         known, height = np.ones(shape, bool), np.zeros(shape, np.float32)
-    stage = Stage(Scene(Cells(values, np.ones(shape, bool)), cover, known), height)
+    one = rng.integers(len(material.sprites))
+    colours = np.stack([material.target_spectra[one], material.floor_spectra[one]])
+    colours -= colours.mean(axis=1, keepdims=True)
+    colours *= 0.5 / (colours.std(axis=1, keepdims=True) + np.float32(1e-20))
+    stage = Stage(Scene(Cells(values, np.ones(shape, bool)), cover, known), height, colours)
     sun = rng.normal(0, 0.13, 2)
-    for _ in range(rng.choice([0, 0, 1, 2, 3, 4])):
+    for _ in range(rng.choice([0, 1, 2, 2, 3, 4])):
         _lay_other(stage, material, sun, rng)
     for target, sprites in enumerate(material.sprites):
         crowd = 3 if sprites[0].width_cells < _SMALL_CELLS else 1
-        copies = rng.choice([0, 0, 1, 1, 1, 2]) * crowd - cover[..., target].any()
+        copies = rng.choice([0, 0, 1, 1, 2, 2]) * crowd - cover[..., target].any()
         for _ in range(copies if rng.random() < 2 / len(material.sprites) else 0):
             sprite = sprites[rng.integers(len(sprites))]
-            size = log_uniform(rng, 0.6, 1.5) if rng.random() < 0.75 else log_uniform(rng, 0.25, 2.4)
-            tint = smooth_spectrum(rng, values.shape[-1], 0.02) * log_uniform(rng, 0.85, 1.18)
+            size = log_uniform(rng, 0.5, 1.4) if rng.random() < 0.8 else log_uniform(rng, 0.25, 2.4)
+            tint = smooth_spectrum(rng, values.shape[-1], 0.03) * log_uniform(rng, 0.85, 1.18)
             _lay(stage, Sprite(sprite.values * tint, sprite.cover), size, sun, target, rng)
     return stage
 
@@ -68,20 +74,33 @@ def _floor(material: Material, rng: np.random.Generator) -> Floats:
     if rng.random() < 0.4:  # a smoother or a rougher floor
         mean = values.mean(axis=(0, 1))
         values = mean + (values - mean) * log_uniform(rng, 0.3, 1.5)
-    if rng.random() < 0.35:  # of another colour
-        values *= smooth_spectrum(rng, bands, 0.12) * log_uniform(rng, 0.6, 1.6)
-    for _ in range(rng.choice([0, 1, 1, 2])):  # with patches of silt, growth or stain
-        field = smooth_field(rng, SIDE_CELLS, log_uniform(rng, 6, 40))
-        share = np.clip((field - rng.uniform(0, 1.3)) * log_uniform(rng, 0.5, 4), 0, rng.uniform(0.4, 1))
-        tint: Floats = _other_spectrum(material, floor, rng) / _nonzero(values.mean(axis=(0, 1)))
-        values *= 1 + share[..., None] * (tint.clip(0.1, 10) - 1)
-    if rng.random() < 0.2:  # and a joint or a groove across it
+    if rng.random() < 0.45:  # of another colour
+        values *= smooth_spectrum(rng, bands, 0.12) * log_uniform(rng, 0.6, 1.8)
+    for _ in range(rng.choice([0, 1, 1, 2])):
+        _spread_silt(values, material, floor, rng)
+    if rng.random() < 0.25:  # with a joint across it, or another floor beyond
         rows, columns = np.mgrid[:SIDE_CELLS, :SIDE_CELLS].astype(np.float32)
-        distance = np.abs(rows + rng.choice([0, rng.normal(0, 0.5)]) * columns - rng.uniform(0, SIDE_CELLS))
-        share = np.clip(log_uniform(rng, 1, 6) - distance, 0, 1).astype(np.float32)
-        tint = smooth_spectrum(rng, bands, 0.1) * log_uniform(rng, 0.25, 1.8)
-        values *= 1 + share[..., None] * (tint - 1)
+        beyond = rows + rng.choice([0, rng.normal(0, 0.5)]) * columns - rng.uniform(0, SIDE_CELLS)
+        share = beyond if rng.random() < 0.4 else log_uniform(rng, 1, 6) - np.abs(beyond)
+        tint = smooth_spectrum(rng, bands, 0.1) * log_uniform(rng, 0.3, 1.8)
+        values *= 1 + share.clip(0, 1).astype(np.float32)[..., None] * (tint - 1)
+    if rng.random() < 0.06:  # seen by a camera that stops
+        start = rng.integers(SIDE_CELLS)
+        values[start : start + rng.integers(8, SIDE_CELLS)] = values[start]
     return values
+
+
+def _spread_silt(values: Floats, material: Material, floor: Floats, rng: np.random.Generator) -> None:
+    """Flat, ragged patches. Half are of nearly a target's colour, so that colour alone is not enough."""
+    if rng.random() < 0.55:
+        kin = material.target_spectra[rng.integers(len(material.target_spectra))]
+        tint = smooth_spectrum(rng, len(kin), log_uniform(rng, 0.01, 0.08), exact=True)
+        spectrum = kin * tint * log_uniform(rng, 0.6, 1.5)
+    else:
+        spectrum = _other_spectrum(material, floor, rng)
+    field = ragged_field(rng, SIDE_CELLS, log_uniform(rng, 10, 40))
+    share = np.clip((field - rng.uniform(0, 1.6)) * log_uniform(rng, 0.7, 6), 0, rng.uniform(0.5, 1))
+    values += share[..., None] * (spectrum - values)
 
 
 def _other_spectrum(material: Material, floor: Floats, rng: np.random.Generator) -> Floats:
@@ -110,7 +129,7 @@ def _lay_other(stage: Stage, material: Material, sun: Floats, rng: np.random.Gen
     sprite = material.sprites[target][rng.integers(len(material.sprites[target]))]
     spectrum = _other_spectrum(material, material.floors[rng.integers(len(material.floors))], rng)
     shading = sprite.values.mean(axis=-1, keepdims=True) / _nonzero(material.target_spectra[target]).mean()
-    _lay(stage, Sprite(shading * spectrum, sprite.cover), log_uniform(rng, 0.2, 1.3), sun, None, rng)
+    _lay(stage, Sprite(shading * spectrum, sprite.cover), log_uniform(rng, 0.15, 1.1), sun, None, rng)
 
 
 def _lay(
