@@ -17,8 +17,8 @@ from broomd.evaluation.metrics import score_map
 from broomd.stages.detection.calibration import best_f1_threshold
 from broomd.stages.detection.classical import score_cube
 from broomd.stages.detection.paper.detector import PaperDetector, calibrated
-from broomd.stages.detection.paper.settings import PRESETS
 from broomd.stages.detection.paper.state import paper_settings
+from broomd.stages.detection.paper.suppression_settings import PRESETS
 from broomd_sensors.arrays import Floats
 from broomd_sensors.simulator.materials import family_of
 from paper_runs import PAPER, SEED, levels, taught_bundle, with_settings

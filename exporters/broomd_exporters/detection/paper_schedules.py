@@ -7,6 +7,8 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from broomd_sensors.settings import Settings
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Pair = tuple[NonNegativeFloat, NonNegativeFloat]
+Triple = tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
 
 
 class Optimiser(Settings):

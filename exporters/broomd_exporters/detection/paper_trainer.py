@@ -15,6 +15,7 @@ from broomd_exporters.detection.vca import vertex_components
 from broomd_exporters.export import export_graph, load_weights, swap_weights, torch_device, weights_of
 from broomd_exporters.runtime import Device
 from broomd_sensors.arrays import Array, Floats
+from broomd_sensors.errors import InputError
 
 Weights = Mapping[str, Array]
 Network = TypeVar("Network", bound=nn.Module)
@@ -60,6 +61,8 @@ class Trainer:
         unmixing_training.teach(
             model, (self._tensor(target), self._tensor(background)), settings, rng, progress
         )
+        if not all(value.isfinite().all() for value in model.state_dict().values()):
+            raise InputError("teaching diverged: the weights are not finite. Lower teaching.learning_rate.")
         return weights_of(model)
 
     def adapt_round(
@@ -90,15 +93,17 @@ class Trainer:
         return weights_of(learning), weights_of(following)
 
     def autoencoder_graphs(
-        self, weights: Weights, spectra: Floats, names: Iterable[str], like: Mapping[str, bytes]
+        self, weights: Weights, classes: tuple[Floats, ...], names: Iterable[str], like: Mapping[str, bytes]
     ) -> dict[str, bytes]:
-        """Any of `lines`, `measures` and `residuals`, each checked against torch on [pixels, bands]."""
+        """`lines`, `measures` or `residuals`, checked against torch on each class's [pixels, bands]."""
         model = self._autoencoder(weights)
-        bands = spectra.shape[1]
-        lines = np.resize(spectra, (2, 32, bands)).transpose(0, 2, 1).astype(np.float32, order="C")
+        bands = model.endmembers.out_channels
+        lines = np.array(
+            [np.resize(spectra[:32], (32, bands)).T for spectra in classes], np.float32, order="C"
+        )
         rows = np.eye(7, bands, dtype=np.float32) / np.abs(lines).max(initial=1e-6)
         further = {
-            "gain": np.linspace(0.7, 1.4, 64, dtype=np.float32).reshape(2, 1, 32),
+            "gain": np.linspace(0.7, 1.4, 32 * len(lines), dtype=np.float32).reshape(-1, 1, 32),
             "linear": rows[:4],
             "quadratic": rows[:3] ** 2,
         }

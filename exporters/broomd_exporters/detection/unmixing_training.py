@@ -21,7 +21,8 @@ def balanced_cross_entropy(scores: Tensor, smoothing: float, weights: Tensor | N
 
     Each class counts for a half, and `weights` [pixels] share that half out within it.
     """
-    scores = scores.reshape(2, -1).clamp(_EPSILON, 1 - _EPSILON)
+    # torch raises on NaN here; letting it through to the weights lets the caller name the cause.
+    scores = scores.reshape(2, -1).nan_to_num().clamp(_EPSILON, 1 - _EPSILON)
     labels = scores.new_tensor([[1 - smoothing], [smoothing]]).expand_as(scores)
     losses = functional.binary_cross_entropy(scores, labels, reduction="none")
     if weights is None:

@@ -60,6 +60,13 @@ def test_several_targets_an_absent_background_and_unknown_settings_are_refused()
         learning.teach([example], "autoencoder", {"teaching": {"step": 3}})
 
 
+def test_teaching_that_diverges_names_the_setting():
+    with pytest.raises(InputError, match=r"Lower teaching\.learning_rate"):
+        learning.teach(
+            [counts_with_a_square(0, 2)], "autoencoder", {"teaching": {"steps": 5, "learning_rate": 1e20}}
+        )
+
+
 @pytest.mark.parametrize("name", ["muufl/panels", "airport/airport1"])
 def test_real_scenes_are_fitted_from_a_few_target_pixels(shared, name):
     mask = open_envi(shared / f"{name}_mask.hdr").read()[:, 0] > 0

@@ -219,6 +219,11 @@ def test_weights_that_have_forgotten_the_taught_pixels_are_rejected(levels):
         method.adapt(misled, changed(misled, adaptation=eager), scan(1), TRAINER)
 
 
+def test_training_that_diverges_is_rejected(levels):
+    with pytest.raises(RejectedError, match="not finite"):
+        method.adapt(levels[0], changed(levels[0], adaptation={"learning_rate": 1e20}), scan(1), TRAINER)
+
+
 def test_held_out_pixels_are_never_replayed(levels):
     state = from_bundle(levels[0])
     for replay, held_out in zip(state.replay, state.held_out, strict=True):

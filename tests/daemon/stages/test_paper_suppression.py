@@ -11,8 +11,9 @@ from broomd.stages.detection.paper.candidates import area_caps, area_score, at_r
 from broomd.stages.detection.paper.evidence import Cues
 from broomd.stages.detection.paper.frame import Frame
 from broomd.stages.detection.paper.refinement import foreground_probability, with_area
-from broomd.stages.detection.paper.settings import PRESETS, PaperSettings
+from broomd.stages.detection.paper.settings import PaperSettings
 from broomd.stages.detection.paper.suppression import distance_weight, suppress, with_probability
+from broomd.stages.detection.paper.suppression_settings import PRESETS
 
 SETTINGS = PaperSettings()
 SHAPE = (160, 160)

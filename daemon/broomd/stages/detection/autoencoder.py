@@ -67,7 +67,7 @@ def teach(
         rng,
         lambda done: progress(0.8 * done),
     )
-    graphs = trainer.autoencoder_graphs(weights, pixels.background, ["lines"], like={})
+    graphs = trainer.autoencoder_graphs(weights, (pixels.target, pixels.background), ["lines"], like={})
     bundle = Bundle(manifest.model_copy(update={"settings": settings.model_dump(mode="json")}), graphs, {})
     bundle = with_threshold(bundle, open_detector(bundle, "cpu"), examples, pixels.name)
     progress(1.0)

@@ -10,7 +10,7 @@ import numpy as np
 from broomd.stages.detection.paper import regions
 from broomd.stages.detection.paper.frame import Frame, largest_component_px, quantile
 from broomd.stages.detection.paper.regions import Box
-from broomd.stages.detection.paper.settings import Gate, Search, Suppression
+from broomd.stages.detection.paper.suppression_settings import Gate, Search, Suppression
 from broomd_sensors.arrays import Floats, Mask
 
 

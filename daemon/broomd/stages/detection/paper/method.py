@@ -51,7 +51,7 @@ def teach(
         rng,
         lambda done: progress(0.5 * done),
     )
-    graphs = trainer.autoencoder_graphs(weights, background, _AUTOENCODER_GRAPHS, like={})
+    graphs = trainer.autoencoder_graphs(weights, (target, background), _AUTOENCODER_GRAPHS, like={})
     progress(0.75)
     networks = Networks(graphs, trainer.device)
     replay = (target[: settings.retention.replay_px], background[: settings.retention.replay_px])
@@ -173,7 +173,7 @@ def _adapt_round(
 
 
 def _with_teacher(state: State, teacher: Weights, trainer: Any) -> State:
-    graphs = trainer.autoencoder_graphs(teacher, state.replay[1], _AUTOENCODER_GRAPHS, like=state.graphs)
+    graphs = trainer.autoencoder_graphs(teacher, state.replay, _AUTOENCODER_GRAPHS, like=state.graphs)
     return replace(state, teacher=teacher, graphs={**state.graphs, **graphs})
 
 

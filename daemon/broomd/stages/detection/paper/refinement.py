@@ -8,7 +8,8 @@ import numpy as np
 from broomd.stages.detection.paper import regions
 from broomd.stages.detection.paper.frame import quantile
 from broomd.stages.detection.paper.propagation import feature_edges, neighbour_sum
-from broomd.stages.detection.paper.settings import Propagation, Refinement
+from broomd.stages.detection.paper.settings import Propagation
+from broomd.stages.detection.paper.suppression_settings import Refinement
 from broomd_sensors.arrays import Floats, Mask
 
 _TINY = 1e-6

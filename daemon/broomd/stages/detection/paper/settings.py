@@ -8,17 +8,23 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from broomd_exporters.detection.paper_schedules import Adaptation, ContextFit, FieldFit, Share, Teaching
+from broomd.stages.detection.paper.suppression_settings import Suppression
+from broomd_exporters.detection.paper_schedules import (
+    Adaptation,
+    ContextFit,
+    FieldFit,
+    Pair,
+    Share,
+    Teaching,
+    Triple,
+)
 from broomd_sensors.settings import Settings
 
 LAST_LEVEL = 5
 """Later levels act as this one."""
 
-Pair = tuple[NonNegativeFloat, NonNegativeFloat]
-Triple = tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
 ByLevel = Annotated[tuple[Share, ...], Field(min_length=LAST_LEVEL, max_length=LAST_LEVEL)]
 """One value for each of L1 to L5."""
-Shares = Annotated[tuple[Share, ...], Field(min_length=1)]
 
 
 class Scaling(Settings):
@@ -206,123 +212,6 @@ class Retention(Settings):
     held_out_share: float = Field(default=0.2, gt=0, le=0.5)
     max_auroc_loss: float = 0.05
     """Adapted weights that lose more on the held-out pixels are rejected."""
-
-
-class Preset(Settings):
-    """What RG-OBS assumes of a material. Areas are multiples of the taught one."""
-
-    decay_px: PositiveFloat
-    radius_px: PositiveFloat
-    caps: Pair
-    """Soft and hard."""
-    small_caps: Pair | None = None
-    """For a target under `Search.small_area_px`."""
-    rescue: Pair | None = None
-    """An object below the first is grown, and one above the second is trimmed."""
-    weak_support: Pair
-    """(f, w)"""
-    floors: Pair
-    """(s, b)"""
-
-
-PRESETS = {
-    "brick": Preset(
-        decay_px=25,
-        radius_px=32,
-        caps=(3.5, 5.0),
-        rescue=(0.75, 4.0),
-        weak_support=(0.50, 0.50),
-        floors=(0.82, 0.86),
-    ),
-    "stone": Preset(
-        decay_px=40,
-        radius_px=45,
-        caps=(4.0, 6.0),
-        small_caps=(3.0, 4.5),
-        rescue=(0.50, 3.0),
-        weak_support=(0.55, 0.52),
-        floors=(0.90, 0.92),
-    ),
-    "generic": Preset(
-        decay_px=30, radius_px=35, caps=(4.0, 6.0), weak_support=(0.55, 0.52), floors=(0.86, 0.88)
-    ),
-}
-
-
-class Gate(Settings):
-    """Eq. 57."""
-
-    enabled: bool = True
-    responses: tuple[Share, Share] = (0.2, 0.4)
-    max_shares: tuple[Share, Share] = (0.10, 0.05)
-    max_component: PositiveFloat = 5
-
-
-class Search(Settings):
-    """Eq. 58 and 59. Areas are multiples of the taught one."""
-
-    seed_shares: Shares = (0.002, 0.003, 0.005, 0.007, 0.010)
-    seeds_per_share: PositiveInt = 5
-    growth_shares: Shares = (0.08, 0.10, 0.12, 0.15, 0.18, 0.20, 0.25, 0.30)
-    core_reach_px: NonNegativeFloat = 7
-    closing_px: NonNegativeFloat = 3
-    """Ours: the radius for closing a candidate, and for trimming its whiskers."""
-    band_px: PositiveFloat = 5
-    small_area_px: PositiveInt = 30000
-    least_area: PositiveFloat = 0.35
-    fallback_area: NonNegativeFloat = 0.25
-    mean_weights: Triple = (0.18, 0.27, 0.40)
-    """Of the response, the seed score and the support."""
-    support_quantile: Share = 0.95
-    area_weight: NonNegativeFloat = 0.15
-    area_ratio_scale: float = Field(default=8, gt=1)
-    boundary_weight: NonNegativeFloat = 0.5
-    boundary_limit: NonNegativeFloat = 0.2
-    penalties: Triple = (0.65, 0.30, 0.10)
-    """For an area out of bounds, for excess over the soft cap, and for touching the border."""
-
-
-class Refinement(Settings):
-    """Seeded graph refinement (SGR)."""
-
-    enabled: bool = True
-    first_level: int = 4
-    iterations: PositiveInt = 24
-    radius_px: PositiveFloat = 35
-    threshold: Share = 0.52
-    anchoring: Share = 0.15
-    """Ours: the share of each pixel's own evidence in each iteration."""
-
-
-class Protection(Settings):
-    """Eq. 60, and the two paragraphs after it."""
-
-    boundary: bool = True
-    far_weight: Share = 0.08
-    support_quantiles: tuple[Share, Share] = (0.80, 0.65)
-    boundary_quantiles: tuple[Share, Share] = (0.70, 0.60)
-    smoothing_px: PositiveFloat = 1.5
-    rescued_weak_support: Pair = (0.35, 0.08)
-    rescued_floor: Share = 0.92
-    reach_px: NonNegativeFloat = 30
-    inside: Pair = (0.18, 0.82)
-    outside: Pair = (0.08, 0.64)
-    sure_probability: Share = 0.55
-
-
-class Suppression(Settings):
-    """RG-OBS, section 3.4."""
-
-    enabled: bool = True
-    preset: Literal["brick", "stone", "generic"] | Preset = "generic"
-    gate: Gate = Gate()
-    search: Search = Search()
-    sgr: Refinement = Refinement()
-    protection: Protection = Protection()
-
-    @property
-    def material(self) -> Preset:
-        return PRESETS[self.preset] if isinstance(self.preset, str) else self.preset
 
 
 class PaperSettings(Settings):

@@ -19,7 +19,8 @@ from broomd.stages.detection.paper.frame import Frame, affine, blur
 from broomd.stages.detection.paper.refinement import foreground_probability, with_area
 from broomd.stages.detection.paper.regions import Box
 from broomd.stages.detection.paper.response import Stage
-from broomd.stages.detection.paper.settings import PaperSettings, Protection, Suppression
+from broomd.stages.detection.paper.settings import PaperSettings
+from broomd.stages.detection.paper.suppression_settings import Protection, Suppression
 from broomd_sensors.arrays import Floats, Mask
 
 _SMOOTHING_REACH = 3
