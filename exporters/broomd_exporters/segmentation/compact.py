@@ -14,8 +14,10 @@ from broomd_exporters.segmentation.recipe import CompactRecipe
 from broomd_exporters.segmentation.scenes import Spectra
 from broomd_sensors.arrays import Floats
 
-_WHITENING_FLOOR = 1e-3
+_WHITENING_FLOOR = 0.03
 """Of the first component's variance. Weaker components are mostly noise, and are left weak."""
+_FEW_LABELS = 200
+"""Of a typical class. Beyond this many, the training noise falls as their root."""
 
 
 class Compact(Network):
@@ -25,6 +27,8 @@ class Compact(Network):
     def __init__(self, spectra: Spectra, recipe: CompactRecipe) -> None:
         super().__init__()
         self._spectra, classes = spectra, len(spectra.by_class)
+        labels = float(np.median([len(sample) for sample in spectra.by_class]))
+        self._noise = recipe.noise * min(1.0, (_FEW_LABELS / labels) ** 0.5)
         # The z-score and the components are one product, so that the cube is read only once.
         projection = principal_components(spectra, recipe.components) / spectra.deviation
         self.register_buffer("projection", torch.tensor(projection, dtype=torch.float32))
@@ -49,7 +53,8 @@ class Compact(Network):
 
     def supervised(self, tiles: Tensor, valid: Tensor) -> list[Tensor]:
         """A pixel is also judged by its spectrum alone, or sparse labels teach only their surroundings."""
-        logits, before, _ = self(tiles.contiguous(memory_format=torch.channels_last), valid)
+        tiles = tiles.contiguous(memory_format=torch.channels_last)
+        logits, before, _ = self(tiles + self._noise * torch.randn_like(tiles), valid)
         return [logits, self.classifier(before)]
 
     def standardisation(self) -> tuple[Floats, Floats]:
@@ -72,7 +77,8 @@ class _Neighbours(nn.Module):
 
 def principal_components(spectra: Spectra, count: int) -> Floats:
     """[components, bands], whitening standardised spectra. Each class counts alike, however rare."""
-    scores = [(sample - spectra.mean).astype(np.float64) / spectra.deviation for sample in spectra.by_class]
+    samples = [spectra.sample, *spectra.by_class]
+    scores = [(sample - spectra.mean).astype(np.float64) / spectra.deviation for sample in samples]
     variances, axes = np.linalg.eigh(np.mean([score.T @ score / len(score) for score in scores], axis=0))
     variances, axes = variances[::-1][:count], axes[:, ::-1][:, :count]
     return (axes / np.sqrt(variances + _WHITENING_FLOOR * variances[0] + 1e-12)).T

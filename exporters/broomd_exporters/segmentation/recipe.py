@@ -29,6 +29,8 @@ class Recipe(Settings):
     """`steps` divides the rate by 10 after 45 and after 65 of every 80 epochs."""
     class_weight_c: float = Field(default=1.02, gt=1)
     """Eq. 3. A large value weighs all classes alike."""
+    smoothing: float = Field(default=0.0, ge=0, lt=1)
+    """Of the labels. Without it, classes that are easily told apart are always given full confidence."""
     balanced: bool = False
     """Draw tiles around each class equally often."""
     turn: float = Field(default=0.8, ge=0, le=1)
@@ -57,6 +59,7 @@ class CompactRecipe(Recipe):
     batch: int = Field(default=8, ge=1)
     rate: float = Field(default=1e-2, gt=0)
     schedule: Literal["steps", "cosine"] = "cosine"
+    smoothing: float = Field(default=0.01, ge=0, lt=1)
     balanced: bool = True
     gain: float = Field(default=0.1, ge=0, le=1)
     gaps: float = Field(default=0.02, ge=0, lt=1)
@@ -64,6 +67,8 @@ class CompactRecipe(Recipe):
     vscp_classes: float = Field(default=0.5, gt=0, le=1)
     components: int = Field(default=16, ge=1)
     """Principal components of the spectrum that the network sees."""
+    noise: float = Field(default=0.1, ge=0)
+    """Added to the components, so that a few labels are not told apart by chance; less for many labels."""
     width: int | None = Field(default=None, ge=2)
     """Features of a pixel: by default 16, or 32 for more than six classes."""
     context: int = Field(default=3, ge=0, le=4)

@@ -36,8 +36,10 @@ class Spectra(NamedTuple):
     mean: Floats
     deviation: Floats
     """Each [bands], over all valid pixels."""
+    sample: Floats
+    """[pixels, bands], from all over the scenes, labelled or not."""
     by_class: Sequence[Floats]
-    """A sample [pixels, bands] of each class."""
+    """The same of each class."""
 
 
 def class_weights(scenes: Sequence[Scene], classes: int, c: float) -> Floats:
@@ -133,4 +135,4 @@ def with_pasted(tiles: Tiles, class_chance: float, draws: np.random.Generator) -
     chosen = draws.random((half, 256)) < class_chance
     chosen[:, 0] = False
     pasted = chosen[np.arange(half)[:, None, None, None], tiles.labels[over]]
-    return Tiles(*(np.concatenate([part, np.where(pasted, part[over], part[under])]) for part in tiles))
+    return Tiles._make(np.concatenate([part, np.where(pasted, part[over], part[under])]) for part in tiles)

@@ -72,5 +72,5 @@ def export(network: Network, spectra: Spectra) -> bytes:
 
 
 def _projected(scene: Scene, network: Network) -> Scene:
-    values = torch.from_numpy(np.require(scene.values, np.float32, "CW"))
+    values = torch.from_numpy(np.require(scene.values, np.float32, ["C", "W"]))
     return scene._replace(values=network.project(values).numpy())

@@ -97,11 +97,14 @@ class Training:
     def _loss(self, tiles: Tiles) -> Tensor:
         wanted = torch.from_numpy(tiles.labels).to(self._device).flatten().long() - 1
         labelled = torch.nonzero(wanted >= 0)[:, 0]
-        loss = torch.zeros((), device=self._device)
+        wanted, smoothing = wanted[labelled][None], self._recipe.smoothing
+        weights, loss = self._class_weights[wanted], torch.zeros((), device=self._device)
         for logits in self._network.supervised(*self._inputs(tiles)):
             # [1, classes, pixels]: torch's softmax is many times slower along a short last axis.
             picked = logits.transpose(0, 1).flatten(1).index_select(1, labelled)[None]
-            loss = loss + functional.cross_entropy(picked, wanted[labelled][None], self._class_weights)
+            # Weighted here, since torch would also weight the smoothing, in favour of the rare classes.
+            losses = functional.cross_entropy(picked, wanted, reduction="none", label_smoothing=smoothing)
+            loss = loss + (losses * weights).sum() / weights.sum()
         if not loss.isfinite():
             raise InputError(f"training diverged at the rate {self._recipe.rate:g}. Use --set rate=LOWER.")
         return loss

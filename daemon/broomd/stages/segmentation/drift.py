@@ -14,8 +14,8 @@ MAX_REFLECTANCE = 1.5
 _MAX_SCALE_RATIO = 10.0
 """Beyond the brightest or the darkest class. Light and water do less; percent, ×10,000 and counts do more."""
 _NEGATIVE_DEVIATIONS = 0.25
-_MAX_NEGATIVE_SHARE = 0.2
-"""Of all values. Noise and over-correction go just below zero; standardising sends half far below."""
+_MAX_NEGATIVE_SHARES = {1: 0.2, 4: 0.03}
+"""Of all values, below so many times the floor. Noise and over-correction only go just below zero."""
 _ORDINARY_GAIN = 0.05
 """Counts as one deviation even in a class whose training pixels were all alike."""
 _MEMBERS = 200
@@ -43,11 +43,10 @@ class Statistics:
     """Each [classes, bands]. A class's group is all pixels, labelled or not, that are nearest its mean."""
 
     @classmethod
-    def of(cls, sample: Floats, spectra: Spectra) -> Self:
-        """`sample` is [pixels, bands], from all over the training scenes."""
+    def of(cls, spectra: Spectra) -> Self:
         class_means = np.stack([members.mean(axis=0) for members in spectra.by_class])
         rare = [members[:: 1 + len(members) // _MEMBERS] for members in spectra.by_class]
-        pool = np.concatenate([sample, *rare])
+        pool = np.concatenate([spectra.sample, *rare])
         nearest = _nearest(pool, class_means, spectra.deviation)
         groups = [np.vstack([pool[nearest == number], mean]) for number, mean in enumerate(class_means)]
         means = np.stack([group.mean(axis=0) for group in groups])
@@ -68,15 +67,15 @@ class Statistics:
 
     def require_same_scale(self, sample: Floats) -> None:
         """Raises InputError for spectra [pixels, bands] that are scaled or standardised otherwise."""
-        negative = float((sample < self.floor).mean())
-        if negative > _MAX_NEGATIVE_SHARE:
-            raise InputError(
-                f"{negative:.0%} of the values are far below zero, as if already standardised. "
-                "Give physical values: the segmentation model holds its own normalisation"
-            )
+        for depth, most_share in _MAX_NEGATIVE_SHARES.items():
+            if (share := (sample < depth * self.floor).mean()) > most_share:
+                raise InputError(
+                    f"{share:.0%} of the values are well below zero, as if already standardised. "
+                    "Give physical values: the segmentation model holds its own normalisation"
+                )
         (darkest, brightest), level = self.brightness, float(np.median(np.abs(sample).mean(axis=1)))
         most = _MAX_SCALE_RATIO * brightest
-        if np.abs(self.mean).mean() < 1 and self.like_reflectance:
+        if self.like_reflectance:
             most = min(most, max(MAX_REFLECTANCE, 2 * brightest))
         if not darkest / _MAX_SCALE_RATIO <= level <= most:
             raise InputError(

@@ -53,8 +53,8 @@ def train_segmenter(
         [_scene(example, codes, wavelengths_nm, bands) for example in part] for part in (examples, validation)
     )
     _require_one_scale([*scenes, *checks], [example.name for example in (*examples, *validation)])
-    sample, spectra = _spectra(scenes, len(codes))
-    statistics = Statistics.of(sample, spectra)
+    spectra = _spectra(scenes, len(codes))
+    statistics = Statistics.of(spectra)
     if isinstance(recipe, SwinRecipe) and recipe.normalisation == "B2" and not statistics.like_reflectance:
         raise InputError(
             f"{examples[0].name}: B2's statistics are of reflectance, and these values are not. "
@@ -73,7 +73,7 @@ def train_segmenter(
         method="swin" if isinstance(recipe, SwinRecipe) else "compact",
         bands=bands,
         wavelengths_nm=wavelengths_nm,
-        scale=Scale(units=examples[0].cube.origin.units, typical=_brightness(sample)),
+        scale=Scale(units=examples[0].cube.origin.units, typical=_brightness(spectra.sample)),
         crop=dict(crop or {}),
         settings=recipe.model_dump(mode="json"),
         notes=Notes(codes=codes, classes=classes, colours=colours, **notes).model_dump(mode="json"),
@@ -155,8 +155,7 @@ def _scene(
     return Scene(values, example.cube.valid, numbers[example.labels] * example.cube.valid)
 
 
-def _spectra(scenes: Sequence[Scene], classes: int) -> tuple[Floats, Spectra]:
-    """A sample [pixels, bands] of all valid pixels, and the summary that the network is built on."""
+def _spectra(scenes: Sequence[Scene], classes: int) -> Spectra:
     share = _SAMPLED_PIXELS / max(sum(int(scene.valid.sum()) for scene in scenes), 1)
     counts = [max(_FEWEST_PIXELS, round(share * scene.valid.sum())) for scene in scenes]
     sample = np.concatenate(
@@ -170,7 +169,7 @@ def _spectra(scenes: Sequence[Scene], classes: int) -> tuple[Floats, Spectra]:
     mean, deviation = sample.mean(axis=0, dtype=np.float64), sample.std(axis=0, dtype=np.float64)
     # A band that never varied must not blow up when it does.
     deviation = np.maximum(deviation, 0.01 * deviation.mean() + 1e-4 * _brightness(sample))
-    return sample, Spectra(mean.astype(np.float32), deviation.astype(np.float32), by_class)
+    return Spectra(mean.astype(np.float32), deviation.astype(np.float32), sample, by_class)
 
 
 def _require_one_scale(scenes: Sequence[Scene], names: Sequence[str]) -> None:

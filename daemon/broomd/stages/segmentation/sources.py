@@ -63,7 +63,7 @@ def _mados_patches(folder: Path, split: mados.Split) -> Iterator[Labelled]:
 
 
 def _satellite_cube(values: Floats, wavelengths_nm: Floats, scan: str) -> Cube:
-    return filled_cube(values, np.isfinite(values).all(axis=1), wavelengths_nm, Origin(scan))
+    return filled_cube(values, np.asarray(np.isfinite(values).all(axis=1)), wavelengths_nm, Origin(scan))
 
 
 def _labelled_file(source: Source, codes: Array, path: Path, config: Config) -> Labelled:
