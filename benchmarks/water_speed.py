@@ -24,7 +24,7 @@ def reflectance() -> Floats:
 
 
 def measure(runs: int = 3) -> dict[str, float]:
-    """`water` starts from a fresh cube; `water_shared` from one whose broad bands an earlier stage has made."""
+    """`water` starts from a fresh cube; `water_shared` from one whose broad bands are already made."""
     stage, values = WaterStage(WaterSettings(), "cpu"), reflectance()
     seconds: dict[str, list[float]] = {"water": [], "water_shared": []}
     for _ in range(runs + 1):

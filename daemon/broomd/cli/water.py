@@ -22,8 +22,8 @@ Inputs = Annotated[
 Units = Annotated[
     str | None,
     typer.Option(
-        help="reflectance (against a white panel in air) or rrs (above water, 1/sr). Left out, it is reflectance, "
-        "unless a table's name or columns say Rrs."
+        help="reflectance (against a white panel in air) or rrs (above water, 1/sr). Left out, it is "
+        "reflectance, unless a table's name or columns say Rrs."
     ),
 ]
 Method = Annotated[str | None, typer.Option(help="default or paper.")]
@@ -90,9 +90,8 @@ def train_water(
     with progress_bar("Fine-tuning", 1.0) as show:
         bundle = fine_tuned(fitted, steps, seed, rig.device, show)
     save_bundle(bundle, out)
-    print(
-        f"{out}: method {bundle.manifest.method}, tuned on {bundle.manifest.notes['fine_tuned']['spectra']} spectra"
-    )
+    manifest = bundle.manifest
+    print(f"{out}: method {manifest.method}, tuned on {manifest.notes['fine_tuned']['spectra']} spectra")
 
 
 def submerge(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from broomd_exporters.water.outputs import RADIOMETER_BINS
 from broomd_exporters.water.synthetic import GRID_NM
 from broomd_sensors.arrays import Array, Floats
 from broomd_sensors.optics.bins import NARROWEST_NM, NODES_NM, WIDEST_NM, Bins, bins_of, interpolation_weights
@@ -15,8 +16,6 @@ _RADIOMETER_BANDS = {
     682: 0.4, 708: 0.2,
 }  # fmt: skip
 """Ocean-colour bands in nm, and how often an instrument has each."""
-_FEW_BINS = 13
-"""An instrument with fewer is likely a radiometer, whose makers have taken most of the glint out."""
 
 
 def random_bins(random: np.random.Generator) -> Bins:
@@ -80,7 +79,7 @@ class Instruments:
     def measure(self, rrs: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
         """[instruments, spectra, GRID_NM] to [instruments, bins, spectra], and each spectrum's glint."""
         clean = self.sampling @ rrs.transpose(0, 2, 1)
-        few = self.real.sum(axis=1, keepdims=True) < _FEW_BINS
+        few = self.real.sum(axis=1, keepdims=True) < RADIOMETER_BINS
 
         def uniform() -> Floats:
             return random.random((len(rrs), 1, rrs.shape[1]), np.float32)

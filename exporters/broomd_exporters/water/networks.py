@@ -16,9 +16,9 @@ _LAYERS = 3
 class FirstGuess(nn.Module):
     """From any instrument's bins to the five parameters, their uncertainty, and what is in sight.
 
-    A second, smaller network looks at which wavelengths were measured and sets each unit's gain and bias. It runs
-    once for an instrument and not once for a pixel, so one set of weights serves every camera at no cost.
-    Pixels lie along the last axis, as they do in a cube.
+    A second, smaller network looks at which wavelengths were measured and sets each unit's gain and bias. It
+    runs once for an instrument and not once for a pixel, so one set of weights serves every camera at no
+    cost. Pixels lie along the last axis, as they do in a cube.
     """
 
     def __init__(self, width: int = 72) -> None:

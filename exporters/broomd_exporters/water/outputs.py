@@ -14,6 +14,9 @@ PARAMETERS, SPREADS, UNCERTAINTIES, LOGITS = slice(0, 5), slice(5, 10), slice(10
 """Rows of the default network's output: the five parameters; the half-widths of their 68% intervals; those of
 ln a at `REPORTED_NM` and then of ln bb; and one logit for each `Sight`."""
 
+RADIOMETER_BINS = 13
+"""An instrument with fewer is likely a radiometer: set over deep water, with most of the glint taken out."""
+
 MODEL_ERROR = 0.03
 """The share of a spectrum's norm by which the five-parameter model may be expected to miss it."""
 NOISE_FLOOR_PER_SR = 2e-4

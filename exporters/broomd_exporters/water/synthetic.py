@@ -16,7 +16,7 @@ from broomd_sensors.optics.equations import above_surface, deep_rrs, pigment_abs
 
 GRID_NM = np.arange(390.0, 721.0, 5.0)
 _NM = GRID_NM.astype(np.float32)
-_SHARES = {Sight.DEEP: 0.6, Sight.BOTTOM: 0.2, Sight.NOT_WATER: 0.15, Sight.MILKY: 0.05}
+_SHARES = {Sight.DEEP: 0.55, Sight.BOTTOM: 0.31, Sight.NOT_WATER: 0.11, Sight.MILKY: 0.03}
 _VISIBLE_CHANGE = (0.25, 30.0)
 """A bottom counts as visible when it changes the spectrum by a share in this range."""
 
@@ -80,9 +80,9 @@ def _simulate(draw: _Draws, sight: Sight) -> tuple[Array, ...]:
     if sight is Sight.BOTTOM:
         below = _over_bottom(draw, a, bb, below)
     rrs = above_surface(below)
-    rrs += _inelastic(draw, rrs, _at(pigment, 440)) * (sight is Sight.DEEP)
+    rrs += _inelastic(draw, rrs, _at(pigment, 440)) * (sight is not Sight.MILKY)
     if sight is Sight.NOT_WATER:
-        rrs = _surfaces(draw) * draw.log_uniform(0.3, 1.3) / np.pi
+        rrs = _surfaces(draw, darkest=0.02) * draw.log_uniform(0.3, 1.3) / np.pi
     rrs *= draw.factor(0.03) * draw.ripple(draw.uniform(0, 0.03), 90)  # calibration, and the sun's angle
     slope = np.log(_at(particles, 440) / _at(particles, 600)) / np.log(600 / 440)
     logs = [np.log(_at(pigment, 440)), np.log(_at(dissolved, 440)), np.log(_at(particles, 550))]
@@ -142,7 +142,7 @@ def _inelastic(draw: _Draws, rrs: Floats, p: Floats) -> Floats:
 
 def _over_bottom(draw: _Draws, a: Floats, bb: Floats, deep: Floats) -> Floats:
     """Each surface at the depth at which it changes the spectrum by a chosen share, or as near as it can."""
-    bottom, cos_sun = _surfaces(draw), draw.uniform(0.75, 1)
+    bottom, cos_sun = _surfaces(draw, darkest=0.05), draw.uniform(0.75, 1)
     wanted = draw.log_uniform(*_VISIBLE_CHANGE) * np.linalg.norm(deep, axis=1, keepdims=True)
     model_deep = deep_rrs(a, bb)
     depth_m = draw.log_uniform(0.05, 1.0) / (1 + _at(bb, 550))
@@ -152,10 +152,10 @@ def _over_bottom(draw: _Draws, a: Floats, bb: Floats, deep: Floats) -> Floats:
     return shallow_rrs(a, bb, bottom, depth_m, cos_sun, np.exp) * (deep / model_deep) ** draw.uniform(0, 1)
 
 
-def _surfaces(draw: _Draws) -> Floats:
+def _surfaces(draw: _Draws, darkest: float) -> Floats:
     """Reflectances of soil, stone and sand, of brick and rust, of plants, and of paint."""
     mineral = np.exp(
-        draw.normal(0.25, 0.25) * (_NM - 550) / 150 - draw.uniform(0, 0.15) * ((_NM - 600) / 150) ** 2
+        draw.normal(0.3, 0.3) * (_NM - 550) / 150 - draw.uniform(-0.05, 0.2) * ((_NM - 600) / 150) ** 2
     )
     edge = 1 / (1 + np.exp((draw.uniform(520, 610) - _NM) / draw.uniform(10, 35)))
     iron = mineral**0.4 * (1 + draw.log_uniform(0.2, 4) * edge)
@@ -163,9 +163,9 @@ def _surfaces(draw: _Draws) -> Floats:
     leaf = leaf * mineral**0.5 + draw.uniform(2, 12) / (1 + np.exp((draw.uniform(708, 725) - _NM) / 8))
     paint = draw.ripple(draw.uniform(0.05, 0.9), 55)
     kind = draw.uniform(0, 1)
-    shape = np.select([kind < 0.45, kind < 0.62, kind < 0.85], [mineral, iron, leaf], paint)
+    shape = np.select([kind < 0.52, kind < 0.7, kind < 0.87], [mineral, iron, leaf], paint)
     brightness = np.where(
-        (kind >= 0.62) & (kind < 0.85), draw.log_uniform(0.03, 0.2), draw.log_uniform(0.02, 0.7)
+        (kind >= 0.7) & (kind < 0.87), draw.log_uniform(0.03, 0.2), draw.log_uniform(darkest, 0.7)
     )
     return (brightness * shape / _at(shape, 550) * draw.ripple(0.025, 40)).clip(0, 0.95)
 

@@ -19,8 +19,8 @@ _MOST_REFLECTANCE = 2.0
 def require_white_in_air(settings: WaterSettings) -> None:
     if settings.white_under_water:
         raise InputError(
-            "the white panel was under water, which divides the water out of the reflectance, so its properties "
-            "cannot be found. Take the white in air"
+            "the white panel was under water, which divides the water out of the reflectance, so its "
+            "properties cannot be found. Take the white in air"
         )
 
 
@@ -43,14 +43,14 @@ class CubeBins:
             )
         if (typical := typical_value(cube)) > _MOST_REFLECTANCE:
             raise InputError(
-                f"its values are about {typical:.3g}, which is neither reflectance nor Rrs. Give its dark and "
-                "white references, or a `reflectance scale factor` in its header"
+                f"its values are about {typical:.3g}, which is neither reflectance nor Rrs. Give its dark "
+                "and white references, or a `reflectance scale factor` in its header"
             )
         bins = bins_of(wavelengths_nm, _OWN_WIDTH_NM)
         if not bins.enough and not (bins := bins_of(wavelengths_nm)).enough:
             raise InputError(
-                f"its bands span {wavelengths_nm[0]:.0f}–{wavelengths_nm[-1]:.0f} nm, and water properties need "
-                f"{NEEDED}. Widen the crop"
+                f"its bands span {wavelengths_nm[0]:.0f}–{wavelengths_nm[-1]:.0f} nm, and water "
+                f"properties need {NEEDED}. Widen the crop"
             )
         source, weights = cube.values, np.vstack([bins.weights, infrared_weights(wavelengths_nm)])
         if _broad_bands_serve(wavelengths_nm):  # and spare a pass over the whole cube

@@ -40,7 +40,7 @@ class Column:
     glint: float = 0.0
 
     def seen(self, dry: Floats, depth_m: float | Floats, sun_zenith_deg: float = SUN_ZENITH_DEG) -> Floats:
-        """Above-water Rrs of a target with reflectance `dry` [bands]; [depths, bands] for depths of [depths, 1]."""
+        """Above-water Rrs of a target of reflectance `dry` [bands], at one depth or at [depths, 1]."""
         if dry.max() > _BRIGHTEST_TARGET:
             raise InputError(
                 f"the signature reaches {dry.max():.3g}. Give the target's dry reflectance, from 0 to 1"
@@ -76,8 +76,8 @@ def median_column(groups: Sequence[Group], bands: Bands) -> Column:
     unflagged = np.concatenate([np.zeros(0, bool), *(group.unflagged for group in groups)])
     if (share := unflagged.sum() / max(len(unflagged), 1)) < _LEAST_WATER_SHARE:
         raise InputError(
-            f"only {share:.0%} of it is optically deep water, too little to tell what the water does to a target. "
-            "Take the water from a deeper place with `broomd submerge`, or measure the signature under water"
+            f"only {share:.0%} of it is optically deep water, too little to tell what the water does to "
+            "a target. Give `broomd submerge` deeper water, or measure the signature under water"
         )
     fits = [group.estimate.fit for group in groups]
     a, bb = np.median(np.concatenate([fit.a_and_bb(bands) for fit in fits], axis=2)[..., unflagged], axis=2)

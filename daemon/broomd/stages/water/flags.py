@@ -4,7 +4,7 @@ from enum import IntFlag
 
 import numpy as np
 
-from broomd_exporters.water.outputs import Sight
+from broomd_exporters.water.outputs import RADIOMETER_BINS, Sight
 from broomd_sensors.arrays import Array, Floats, Mask
 
 
@@ -16,8 +16,9 @@ class Flag(IntFlag):
     TOO_FEW_BANDS = 16
 
 
-_DOUBT = 0.6
-"""A pixel is flagged when its chance of being anything but deep water is above this."""
+_CAMERA_DOUBT, _RADIOMETER_DOUBT = 0.25, 0.65
+"""A spectrum is flagged when its chance of being anything but deep water is above this. A camera sees
+whatever is there; with a radiometer's few bands, so low a limit would flag much good water."""
 _BRIGHTEST_WATER_PER_SR = 0.08
 """Beyond this u passes 0.6, far outside the runs to which the deep-water equation was fitted."""
 _WHITE_PER_SR = 1 / np.pi
@@ -29,10 +30,11 @@ def marked(where: Mask, flag: Flag) -> Array:
     return where * np.uint8(flag)
 
 
-def sight_flags(logits: Floats) -> Array:
+def sight_flags(logits: Floats, bins: int) -> Array:
     """[pixels], from the network's [sights, pixels]. A doubted pixel gets the likeliest reason."""
+    doubt = _RADIOMETER_DOUBT if bins < RADIOMETER_BINS else _CAMERA_DOUBT
     odds = np.exp(np.clip(logits[1:] - logits[Sight.DEEP], -30, 30))
-    doubted, likeliest = odds.sum(axis=0) > _DOUBT / (1 - _DOUBT), odds.max(axis=0)
+    doubted, likeliest = odds.sum(axis=0) > doubt / (1 - doubt), odds.max(axis=0)
     flags = np.zeros(logits.shape[1], np.uint8)
     for row, flag in zip(odds, (Flag.BOTTOM_OR_OBJECT, Flag.NOT_WATER, Flag.OUT_OF_RANGE), strict=True):
         flags |= marked(doubted & (row == likeliest), flag)
@@ -56,6 +58,12 @@ def fit_flags(fit_error: Floats, max_fit_error: float, uncertainties: Floats, at
         np.maximum(uncertainties[0], uncertainties[3]) <= _MAX_UNCERTAINTY
     )
     return marked(~trusted | at_limit, Flag.OUT_OF_RANGE)
+
+
+def without_echo(flags: Array) -> Array:
+    """Land and shallows are out of the model's range as a matter of course, which need not be said."""
+    others = flags & ~np.uint8(Flag.OUT_OF_RANGE)
+    return np.where(others, others, flags)
 
 
 def flag_counts(flags: Array) -> dict[str, int]:

@@ -47,7 +47,8 @@ def fit_source(source: Source, config: Config, settings: WaterSettings, most_pix
     window = file.correction.window
 
     def name_of(pixel: int) -> str:
-        return f"line {pixel // samples}, sample {window.samples.start + pixel % samples * window.binning.samples}"
+        line, sample = divmod(pixel, samples)
+        return f"line {line}, sample {window.samples.start + sample * window.binning.samples}"
 
     return Fitted(groups, retrieval, name_of)
 

@@ -5,6 +5,7 @@ the network's uncertainty. So the spectrum decides what it can, and the network 
 five parameters, a free fit would follow the noise.
 
 Every inner loop runs over a block of pixels and calls nothing but arithmetic, so that it becomes vector code.
+numba's cache watches this file alone: touch it after a change to the equations.
 """
 
 import numba
@@ -122,7 +123,7 @@ def _solve(system: Floats) -> None:
 def refine(rrs: Floats, constants: Floats, guess: Floats, steps: int) -> Floats:
     """[6, pixels]: the five parameters, within their ranges, and then the fit error.
 
-    `rrs` is [bins, pixels], `constants` [fields of `Bands`, bins], and `guess` the network's [outputs, pixels].
+    `rrs` is [bins, pixels], `constants` [fields of `Bands`, bins], and `guess` the network's output.
     """
     bins, pixels = rrs.shape
     found = np.empty((_UNKNOWNS + 1, pixels), np.float32)

@@ -8,7 +8,7 @@ from broomd.file_runs import analyse_files, write_analysis
 from broomd.pictures import write_png
 from broomd.stages.water.groups import table_layers
 from broomd.stages.water.inputs import Fitted, fit_source, is_table
-from broomd.stages.water.pictures import maps_picture, spectra_picture
+from broomd.stages.water.plots import spectra_picture
 from broomd.stages.water.settings import WaterSettings
 from broomd.stages.water.summary import in_words, summarise
 from broomd.stages.water.tables import write_table
@@ -37,7 +37,6 @@ def report(sources: Sequence[Source], config: Config, settings: WaterSettings, f
         layers, header = analysis.maps["water"], analysis.headers["water"]
         header |= summarise(header["layers"], layers)  # of the whole file, where it held several cubes
         write_analysis(analysis, folder, stem)
-        write_png(folder / f"{stem}.water.png", maps_picture(header["layers"], layers))
         _plot(fit_source(source, config, settings, _PLOTTED_FROM_PIXELS), folder, stem)
         yield f"{folder / stem}.water.hdr: {in_words(header)}"
 

@@ -1,4 +1,4 @@
-"""From binned spectra to water properties, flags and uncertainties. Cubes and tables both come through here."""
+"""From binned spectra to water properties, flags and uncertainties. Cubes and tables both come here."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -89,12 +89,9 @@ class Retrieval:
         if self._paper is not None:
             fit, fit_error, disagreement = self._by_paper(self._paper, rrs, bins, fit)
             uncertainties = np.hypot(uncertainties, disagreement)
-        found |= flags.sight_flags(guess[outputs.LOGITS])
-        # Land is not also out of range: one reason is enough.
-        found |= flags.fit_flags(fit_error, self.settings.max_fit_error, uncertainties, fit.at_limit()) * (
-            found == 0
-        )
-        return Estimate(fit, fit_error, uncertainties, found)
+        found |= flags.sight_flags(guess[outputs.LOGITS], len(rrs))
+        found |= flags.fit_flags(fit_error, self.settings.max_fit_error, uncertainties, fit.at_limit())
+        return Estimate(fit, fit_error, uncertainties, flags.without_echo(found))
 
     def values(self, estimate: Estimate) -> list[Array]:
         """[pixels] for each of `layers`, whatever the flags."""

@@ -14,7 +14,7 @@ class WaterSettings(Settings):
     model: RelativePath | None = None
     """Made by `broomd train-water`, instead of the method's shipped weights. It brings its own method."""
     units: Literal["reflectance", "rrs"] = "reflectance"
-    """`reflectance` is against a white panel in air; `rrs` is above-water remote-sensing reflectance, 1/sr."""
+    """`reflectance` is against a white panel in air; `rrs` is remote-sensing reflectance above water."""
     wavelengths_nm: tuple[Annotated[float, Field(ge=380, le=1010)], ...] = Field(default=(), max_length=64)
     """Where a and bb are wanted, besides 440 and 550 nm."""
     fresh: bool = False

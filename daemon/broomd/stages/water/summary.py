@@ -20,7 +20,7 @@ def even_sample(indices: Array, most: int) -> Array:
 
 
 def summarise(names: Sequence[str], layers: Floats) -> dict[str, Any]:
-    """Of [layers, ...]: medians over the unflagged pixels, and counts of the flagged. Missing lines are neither."""
+    """Of [layers, ...]: medians of the unflagged pixels and counts of the flagged, without missing lines."""
     flags = layers[names.index("flags")].ravel()
     unflagged, known = np.flatnonzero(flags == 0), flags[flags >= 0].astype(np.uint8)
     pixels = even_sample(unflagged, _MEDIAN_PIXELS)

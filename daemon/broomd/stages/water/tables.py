@@ -56,16 +56,15 @@ def read_spectra(path: Path) -> SpectraTable:
     if len(twice := wavelengths_nm[1:][np.diff(wavelengths_nm) == 0]):
         raise InputError(f"{path}: two columns are for {twice[0]:g} nm. Keep one.")
     if not bins_of(wavelengths_nm).enough:
-        raise InputError(
-            f"{path}: its {len(used)} bands span {wavelengths_nm[0]:g}–{wavelengths_nm[-1]:g} nm. Give {NEEDED}."
-        )
+        low_nm, high_nm = wavelengths_nm[[0, -1]]
+        raise InputError(f"{path}: its {len(used)} bands span {low_nm:g}–{high_nm:g} nm. Give {NEEDED}.")
     if not rows:
         raise InputError(f"{path}: there are no spectra under its heading. Give one spectrum a row.")
     rows = sorted(rows + _skipped_rows(path, heading_line, rows, len(names), id_column is not None))
     spectra = np.array([_spectrum(path, row, names, used) for row in rows])
     if np.count_nonzero(spectra > _MOST_REFLECTANCE) > np.isfinite(spectra).sum() / 4:
         raise InputError(
-            f"{path}: its values reach {np.nanmax(spectra):.3g}. Give reflectance from 0 to 1, or Rrs in 1/sr."
+            f"{path}: its values reach {np.nanmax(spectra):.3g}. Give reflectance from 0 to 1, or Rrs."
         )
     ids = None if id_column is None else [_cell(cells, id_column) for _, cells in rows]
     says_rrs = any(_SAYS_RRS.search(text) for text in (path.stem, *(names[at] for at in used)))
@@ -113,14 +112,14 @@ def _spectrum(path: Path, row: Row, names: list[str], used: list[int]) -> list[f
     line, cells = row
     if any(cells[len(names) :]):
         raise InputError(
-            f"{path}: line {line} has {len(cells)} cells under {len(names)} names. Quote cells that hold a comma."
+            f"{path}: line {line} has {len(cells)} cells under {len(names)} names. Quote cells with commas."
         )
     values = []
     for at in used:
         cell = _cell(cells, at)
         if (number := np.nan if cell.casefold() in _MISSING else parse_number(cell)) is None:
             raise InputError(
-                f"{path}: line {line}, column {names[at]}: '{cell[:30]}' is not a number. Correct or empty it."
+                f"{path}: line {line}, column {names[at]}: '{cell[:30]}' is no number. Correct or empty it."
             )
         percent = cell.endswith("%") or "%" in names[at]
         values.append(np.nan if number <= _FILL_VALUE else number / 100 if percent else number)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from broomd.stages.water.flags import Flag
+from broomd.stages.water.flags import Flag, brightness_flags
 from broomd.stages.water.inputs import Fitted
 from broomd.stages.water.retrieval import load_model
 from broomd_exporters.bundle import Bundle
@@ -21,11 +21,14 @@ def fine_tuned(
 ) -> Bundle:
     """The model that fitted `inputs`, trained further on their deep water.
 
-    Water that is only out of range stays in: it may be what the network has yet to learn.
+    Water that is only poorly fitted stays in: it may be what the network has yet to learn.
     """
     measured = []
     for group in (group for fitted in inputs for group in fitted.groups):
-        if (usable := group.estimate.flags & ~np.uint8(Flag.OUT_OF_RANGE) == 0).any():
+        usable = np.isin(group.estimate.flags, (0, Flag.OUT_OF_RANGE)) & (
+            brightness_flags(group.rrs, None) == 0
+        )
+        if usable.any():
             measured.append((group.bins, group.rrs[:, usable]))
     if not measured:
         raise InputError(
