@@ -2,28 +2,34 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 from broomd_sensors.arrays import Array, Floats, Mask
+
+BASE_WEIGHTS = Path(__file__).with_name("field_base.npz")
+"""The cube network's weights for one target, from which teaching starts."""
+SHARED_CHANNELS = 12
+"""The features begin with these. After them, each target has an equal run of its own."""
+
+
+class Labelled(NamedTuple):
+    inputs: Floats
+    """[count, ..., channels]"""
+    cover: Floats
+    """[count, ..., targets]: the share of each cell that each target takes."""
+    known: Mask
+    """[count, ..., 1]: the cells that count."""
 
 
 @dataclass(frozen=True)
 class Lessons:
-    features: Floats
-    """[scenes, rows, columns, channels]; the scenes are square."""
-    cover: Floats
-    """[scenes, rows, columns, targets]: the share of each cell that each target takes."""
-    known: Mask
-    """[scenes, rows, columns, 1]: the cells that count."""
-    lines: Floats
-    """[lines, columns, binned bands]"""
-    line_cover: Floats
-    """[lines, columns, targets]"""
-    line_known: Mask
-    """[lines, columns, 1]"""
+    scenes: Labelled
+    """Features, [scenes, rows, columns, ...]; the scenes are square."""
+    lines: Labelled
+    """Spectra in binned bands, [lines, columns, ...]."""
     binning: Floats
     """[binned bands, bands]"""
-    whiten: Floats
-    """[binned bands, binned bands], for a line's relative departures from its mean."""
     cell_px: int
 
 

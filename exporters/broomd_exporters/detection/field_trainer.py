@@ -1,13 +1,19 @@
 """Trains the field method's networks on scenes that are handed to it, and exports them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional
 
-from broomd_exporters.detection.field_lessons import Lessons, Networks
+from broomd_exporters.detection.field_lessons import (
+    BASE_WEIGHTS,
+    SHARED_CHANNELS,
+    Labelled,
+    Lessons,
+    Networks,
+)
 from broomd_exporters.detection.field_networks import CubeNetwork, LineNetwork, LineScorer
 from broomd_exporters.detection.field_optimiser import Muon
 from broomd_exporters.export import export_graph, load_weights, swap_weights, torch_device, weights_of
@@ -15,9 +21,12 @@ from broomd_exporters.runtime import Device
 from broomd_sensors.arrays import Array
 
 _SCENES_A_STEP = 6
-_LINES_A_STEP = 64
-_TEACH_RATE, _ADAPT_RATE = 0.02, 0.005
+_LINES_A_STEP = 96
+_FRESH_RATE, _PRETRAIN_RATE, _TEACH_RATE, _ADAPT_RATE = 0.02, 0.01, 0.005, 0.002
+"""For the line network, which starts from nothing, and for the cube network at each of its three stages."""
 _PREFIX = "weights."
+_LINE_SHARE = 0.2
+"""Of the training time."""
 
 
 class Trainer:
@@ -30,6 +39,13 @@ class Trainer:
             else bool(torch.cpu.get_capabilities().get("avx512_bf16"))
         )
 
+    def pretrain(self, lessons: Lessons, steps: int) -> dict[str, Array]:
+        """The cube network's weights, trained from nothing."""
+        cube, _ = _fresh_networks(lessons, 0)
+        for _ in self._steps(cube, lessons.scenes, _SCENES_A_STEP, steps, _PRETRAIN_RATE, 0):
+            pass
+        return weights_of(cube)
+
     def fit(
         self,
         lessons: Lessons,
@@ -38,73 +54,75 @@ class Trainer:
         progress: Callable[[float], None],
         start: Networks | None = None,
     ) -> Networks:
-        """Train from scratch, or on from `start`, which is left as it is."""
-        targets, channels = lessons.cover.shape[-1], lessons.features.shape[-1]
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            cube, line = CubeNetwork(channels, targets), LineNetwork(len(lessons.binning), targets)
-        line.whiten.copy_(torch.tensor(lessons.whiten))
+        """Train from the base weights, or on from `start`, which is left as it is."""
+        cube, line = _fresh_networks(lessons, seed)
         modules = nn.ModuleDict(
             {"cube": cube, "lines": LineScorer(line, torch.tensor(lessons.binning), lessons.cell_px)}
         )
+        spectra = torch.from_numpy(lessons.lines.inputs).mT
         if start:
             load_weights(modules, start.weights, _PREFIX)
-        modules.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-        rng, optimiser = np.random.default_rng(seed), Muon(modules.parameters())
-        features, cover, known, lines, line_cover, line_known = (
-            torch.from_numpy(array).to(self._device)
-            for array in (
-                lessons.features,
-                lessons.cover,
-                lessons.known,
-                lessons.lines,
-                lessons.line_cover,
-                lessons.line_known,
-            )
-        )
-        departures = line.departures(lines.transpose(1, 2)).transpose(1, 2).contiguous()
-        scenes = _batches([features, cover, known], _SCENES_A_STEP, rng)
-        rows = _batches([departures, line_cover, line_known], _LINES_A_STEP, rng)
-        for step in range(steps):
-            for network, batches in ((cube, scenes), (line, rows)):
-                inputs, truth, weight = next(batches)
-                with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bfloat16):
-                    logits = network(inputs)
-                functional.binary_cross_entropy_with_logits(logits.float(), truth, weight).backward()
-            optimiser.step(
-                (_ADAPT_RATE if start else _TEACH_RATE) * min((step + 1) / 10, 1.4 * (1 - step / steps), 1)
-            )
-            progress((step + 1) / steps)
-
-        modules.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        else:
+            load_weights(cube, _base_weights(lessons.scenes.cover.shape[-1]))
+            line.fit_whitening(spectra)
+        lines = lessons.lines._replace(inputs=line.departures(spectra).mT.contiguous().numpy())
+        cube_rate, line_rate = (_ADAPT_RATE, _TEACH_RATE) if start else (_TEACH_RATE, _FRESH_RATE)
+        for done in self._steps(cube, lessons.scenes, _SCENES_A_STEP, steps, cube_rate, seed):
+            progress(done * (1 - _LINE_SHARE))
+        for done in self._steps(line, lines, _LINES_A_STEP, steps, line_rate, seed):
+            progress(1 - (1 - done) * _LINE_SHARE)
         return Networks(_graphs(modules, lessons, start), weights_of(modules, _PREFIX))
 
+    def _steps(
+        self, network: nn.Module, data: Labelled, batch: int, steps: int, rate: float, seed: int
+    ) -> Iterator[float]:
+        """Train `network`, yielding the share that is done. It comes from the CPU, and ends there."""
+        network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        optimiser, batches = Muon(network.parameters()), _batches(data, batch, np.random.default_rng(seed))
+        for step in range(steps):
+            inputs, truth, weight = (part.to(self._device).float() for part in next(batches))
+            with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bfloat16):
+                logits = network(inputs)
+            functional.binary_cross_entropy_with_logits(logits.float(), truth, weight).backward()
+            optimiser.step(rate * min((step + 1) / 10, 1, 1.4 * (1 - step / steps)))
+            yield (step + 1) / steps
+        network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
 
-def _batches(arrays: list[Tensor], size: int, rng: np.random.Generator) -> Iterator[list[Tensor]]:
-    """From arrays [count, ..., channels], endless batches [size, channels, ...], mirrored and turned."""
-    axes = range(1, arrays[0].dim() - 1)
+
+def _fresh_networks(lessons: Lessons, seed: int) -> tuple[CubeNetwork, LineNetwork]:
+    targets, channels = lessons.scenes.cover.shape[-1], lessons.scenes.inputs.shape[-1]
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return CubeNetwork(channels, targets), LineNetwork(len(lessons.binning), targets)
+
+
+def _base_weights(targets: int) -> dict[str, Array]:
+    """With several targets, each output starts as a detector of their mean, and training parts them."""
+    with np.load(BASE_WEIGHTS, allow_pickle=False) as stored:
+        weights = dict(stored)
+    shared, own = np.split(weights["stem.weight"], [SHARED_CHANNELS], axis=1)
+    weights["stem.weight"] = np.concatenate([shared, *[own / targets] * targets], axis=1)
+    return weights | {name: weights[name].repeat(targets, axis=0) for name in ("head.weight", "head.bias")}
+
+
+def _batches(data: Labelled, size: int, rng: np.random.Generator) -> Iterator[list[torch.Tensor]]:
+    """Endless batches [size, channels, ...], mirrored and turned."""
+    arrays, axes = [torch.from_numpy(array) for array in data], range(1, data.inputs.ndim - 1)
     while True:
-        order = torch.from_numpy(rng.permutation(len(arrays[0]))).to(arrays[0].device)
-        for chosen in order.split(size):
+        for chosen in torch.from_numpy(rng.permutation(len(data.inputs))).split(size):
             mirrored = [axis for axis in axes if rng.random() < 0.5]
             turned = (0, *rng.permutation(axes).tolist(), -1)
             yield [
-                array.index_select(0, chosen)
-                .flip(mirrored)
-                .permute(turned)
-                .contiguous()
-                .float()
-                .movedim(-1, 1)
-                for array in arrays
+                a.index_select(0, chosen).flip(mirrored).permute(turned).contiguous().movedim(-1, 1)
+                for a in arrays
             ]
 
 
 def _graphs(modules: nn.ModuleDict, lessons: Lessons, start: Networks | None) -> dict[str, bytes]:
     """Exported, or with the weights swapped into the graphs of `start`, which is many times quicker."""
-    lines = np.repeat(lessons.lines[:2].transpose(0, 2, 1), lessons.cell_px, axis=2)[:, :, 1:]
-    examples: Mapping[str, dict[str, Array]] = {
-        "cube": {"features": lessons.features[:1].transpose(0, 3, 1, 2).astype(np.float32)},
+    lines = np.repeat(lessons.lines.inputs[:2].mT, lessons.cell_px, axis=2)[:, :, 1:]
+    examples = {
+        "cube": {"features": lessons.scenes.inputs[:1].transpose(0, 3, 1, 2).astype(np.float32)},
         "lines": {"lines": (lessons.binning > 0).T @ lines},
     }
     if start:

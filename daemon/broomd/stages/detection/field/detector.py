@@ -1,6 +1,7 @@
 """The response to one cube, and what is carried to the next cube of an endless scan."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import cv2
@@ -8,83 +9,120 @@ import numpy as np
 
 from broomd.cube import Cube
 from broomd.stages.detection.field.cells import binned_lines, cells_from_sums, row_sums
+from broomd.stages.detection.field.material import stored_material
 from broomd.stages.detection.field.motion import Motion, stationary_lines
+from broomd.stages.detection.field.recall import recalled
 from broomd.stages.detection.field.scoring import STRIDE_CELLS, Scorer, sigmoid
-from broomd.stages.detection.field.settings import FieldSettings
+from broomd.stages.detection.field.settings import stored_settings
+from broomd.stages.detection.field.sounding import sounding_of, visibility
 from broomd.stages.detection.method import Response
 from broomd_exporters.bundle import Bundle
 from broomd_exporters.runtime import Device
-from broomd_sensors.arrays import Floats
-from broomd_sensors.settings import validate
+from broomd_sensors.arrays import Floats, Mask
 
 _CONTEXT_ROWS = 64
 """Kept from earlier cubes: more than the network looks back, and enough to steady the scene's statistics."""
+_NOTHING_LOGIT = -20.0
 
 
 @dataclass(frozen=True)
 class Trail:
-    """The end of a scan so far."""
+    """The end of a scan so far, without its stationary lines."""
 
     continues_at: tuple[str, int, int, int]
     """The scan, first line, first sample and number of samples of a cube that would follow on."""
     sums: Floats
-    """[rows, binned bands + 1, columns], of the lines that moved."""
-    lines: int
+    """[rows, binned bands + 1, columns]"""
+    lines: int = 0
     """How many lines `sums` holds; its last row may not be full."""
-    last_logits: Floats | None
+    first_row: int = 0
+    """How many rows of the scan came before `sums`."""
+    last_logits: Floats | None = None
     """[targets, samples]: the last line, as it was published."""
-    motion: Motion
+    motion: Motion = field(default_factory=Motion)
+    findings: Mapping[str, Any] = field(default_factory=dict)
+    """For the summary. They stand while the camera does."""
 
 
 class FieldDetector:
     def __init__(self, bundle: Bundle, device: Device) -> None:
-        self._settings = validate(FieldSettings, bundle.manifest.settings, "the model's settings")
-        assert self._settings.cell_px is not None
-        self._cell_px, self._binning = self._settings.cell_px, bundle.arrays["binning"]
-        self._scorer = Scorer(bundle.graphs["cube"], bundle.arrays, device)
+        self._settings, self._cell_px = stored_settings(bundle.manifest)
+        self._binning, self._material = bundle.arrays["binning"], stored_material(bundle.arrays)
+        self._scorer = Scorer(bundle.graphs["cube"], self._material.signatures, device)
+        self._taught = sounding_of(self._material.scenes[0].cells)
+        self._reflectance = bundle.manifest.scale.units == "reflectance"
 
     def respond(self, cube: Cube, memory: Any) -> Response:
         origin, (lines, samples) = cube.origin, cube.valid.shape
         binned = binned_lines(cube, self._binning, self._cell_px)
         place = (origin.scan, origin.first_line, origin.first_sample, samples)
-        if memory is not None and memory.continues_at == place:
-            trail: Trail = memory
-        else:
-            trail = Trail(place, binned[:0], 0, None, Motion())
+        trail: Trail = (
+            memory if memory is not None and memory.continues_at == place else Trail(place, binned[:0])
+        )
         stationary, motion = stationary_lines(binned, origin, self._cell_px, trail.motion)
         stationary[0] &= trail.last_logits is not None  # the first sight of a place is no repeat
-        before = trail.last_logits
-        if not stationary.any():
-            logits, trail = self._follow(trail, binned, samples)
+        if stationary.any():
+            logits, trail = self._follow_with_stops(trail, binned, stationary, samples)
         else:
-            # A stationary line shows what the last moving one did.
-            parts = [] if before is None else [before[:, None]]
-            if not stationary.all():
-                moved, trail = self._follow(trail, binned[~stationary], samples)
-                parts.append(moved)
-            logits = np.concatenate(parts, axis=1)[:, np.cumsum(~stationary) - (before is None)]
+            logits, trail = self._follow(trail, binned, samples)
         scores = sigmoid(logits)
         highest = scores.max(axis=0)
         outside = cube.valid & (highest < self._settings.threshold)
         edges = origin.first_line + np.flatnonzero(np.diff(stationary, prepend=False, append=False))
         summary = {
+            **trail.findings,
             "background": float(highest.mean(where=outside)) if outside.any() else 0.0,
             "stationary_lines": edges.reshape(-1, 2).tolist(),
         }
         following = (origin.scan, origin.first_line + lines, origin.first_sample, samples)
         return Response(scores, summary, replace(trail, continues_at=following, motion=motion))
 
+    def _follow_with_stops(
+        self, trail: Trail, binned: Floats, stationary: Mask, samples: int
+    ) -> tuple[Floats, Trail]:
+        """As `_follow`, where each `stationary` line [lines] shows what the last moving one did."""
+        parts = [] if trail.last_logits is None else [trail.last_logits[:, None]]
+        shown = np.cumsum(~stationary) - 1 + len(parts)
+        if not stationary.all():
+            moved, trail = self._follow(trail, binned[~stationary], samples)
+            parts.append(moved)
+        return np.concatenate(parts, axis=1)[:, shown], trail
+
     def _follow(self, trail: Trail, binned: Floats, samples: int) -> tuple[Floats, Trail]:
-        """The logits [targets, lines, samples] of `binned` lines that follow `trail`, and the trail after them."""
+        """The logits [targets, lines, samples] of the `binned` lines after `trail`, and the longer trail."""
         cell_px = self._cell_px
         sums = _extended(trail, binned, cell_px)
-        coarse = self._scorer.logits(cells_from_sums(sums))
+        coarse, findings = self._judge(sums, trail.first_row)
         logits = _in_pixels(coarse, cell_px, trail, len(binned), samples)
         dropped = max(0, len(sums) - _CONTEXT_ROWS) // STRIDE_CELLS * STRIDE_CELLS
-        lines = trail.lines + len(binned) - dropped * cell_px
         return logits, replace(
-            trail, sums=sums[dropped:].copy(), lines=lines, last_logits=logits[:, -1].copy()
+            trail,
+            sums=sums[dropped:].copy(),
+            lines=trail.lines + len(binned) - dropped * cell_px,
+            first_row=trail.first_row + dropped,
+            last_logits=logits[:, -1].copy(),
+            findings=findings,
         )
+
+    def _judge(self, sums: Floats, first_row: int) -> tuple[Floats, dict[str, Any]]:
+        """Logits [targets, rows, columns] for `sums` [rows, binned bands + 1, columns], and the findings."""
+        cells = cells_from_sums(sums)
+        if not cells.valid.any():
+            shape = (len(self._material.signatures.targets), *cells.valid.shape)
+            return np.full(shape, _NOTHING_LOGIT, np.float32), {
+                "visible": False,
+                "visibility": 0.0,
+                "recalled": 0,
+            }
+        logits, count = self._scorer.logits(cells), 0
+        if self._settings.recall:
+            logits, count = recalled(logits, cells, first_row, self._material)
+        share = visibility(sounding_of(cells), self._taught, self._reflectance)
+        return logits, {
+            "visible": share >= self._settings.least_visibility,
+            "visibility": share,
+            "recalled": count,
+        }
 
 
 def _extended(trail: Trail, binned: Floats, cell_px: int) -> Floats:

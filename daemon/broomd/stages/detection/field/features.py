@@ -12,7 +12,7 @@ import numpy as np
 from broomd.stages.detection.field.cells import Cells, blurred
 from broomd_sensors.arrays import Floats, Mask
 
-COMPONENTS = 7
+_SHAPE_GAINS = (1, 6, 12, 20, 28, 36, 44)
 _SAMPLE_CELLS = 2048
 _DARK_BAND = 0.1
 """Of the mean level: added to each band's before dividing, since a band may be near zero or below it."""
@@ -32,8 +32,6 @@ class Signatures:
     """[targets, bands]: each target's mean spectrum."""
     floors: Floats
     """[targets, bands]: the median spectrum of the scans that it lay in."""
-    components: Floats
-    """[components, bands]: whitened principal directions of departures, over many kinds of water."""
 
 
 def band_scale(median: Floats) -> Floats:
@@ -55,57 +53,68 @@ def middle(sample: Floats) -> Floats:
     return np.sort(np.ascontiguousarray(np.moveaxis(sample, 0, -1)), axis=-1)[..., len(sample) // 2]
 
 
-def principal_components(scenes: list[Cells]) -> Floats:
-    """[bands, bands], strongest first. Each scene counts alike, however faint."""
-    covariance = 0.0
-    for scene in scenes:
-        sample = even_sample(scene)
-        median = middle(sample)
-        departures = ((sample - median) / band_scale(median)).astype(np.float64)
-        covariance += departures.T @ departures / (np.square(departures).sum() + _FAINTEST**2)
-    variances, directions = np.linalg.eigh(covariance * len(median) / len(scenes))
-    return (directions / np.sqrt(variances.clip(0) + 1e-4)).T[::-1].astype(np.float32)
-
-
 def features_of(cells: Cells, signatures: Signatures) -> Floats:
     """[rows, columns, channels]
 
-    The channels are the principal components; for each target, two matched filters and their cosines
-    (ACE, with its sign); the RX distance; and the scene's contrast. The first filter looks for the taught
-    difference from the floor, which a veil leaves alone. The second looks for the taught spectrum itself,
-    which another floor leaves alone.
+    First what all targets share: the departure's broad shape, its RX distance, edges, the scene's contrast,
+    and how much brighter it is than when taught. Then, for each target, matched filters, their cosines
+    (ACE, with its sign) and their abundances.
     """
     sample = even_sample(cells)
     median = middle(sample)
-    scale = band_scale(median)
+    scale, bands = band_scale(median), len(median)
     sample = (sample - median) / scale
-    taught = signatures.targets - signatures.floors
-    wanted = np.concatenate(
-        [taught / band_scale(signatures.floors), taught / scale, (signatures.targets - median) / scale]
-    )
-
-    whiten = _whitening(sample)
-    filtered = sample @ (_unit(wanted @ whiten.T) @ whiten).T
-    ordinary = (filtered <= _OUTLIER * _deviation(filtered)).all(axis=1)
-    whiten = _whitening(sample[ordinary] if ordinary.any() else sample)
-    filters = _unit(wanted @ whiten.T) @ whiten
     contrast = _deviation(sample.mean(axis=1)) + _FAINTEST
-    components = signatures.components[:COMPONENTS] / contrast
+    rise = np.log(scale.mean() / band_scale(signatures.floors).mean()).clip(-1, 4)
+    whiten, filters, strengths = _matched_filters(sample, median, signatures)
 
-    departures = cells.values.reshape(-1, len(median)) - median
+    departures = cells.values.reshape(-1, bands) - median
     white = departures @ (whiten / scale).T
     distance = np.sqrt(np.einsum("ij,ij->i", white, white) + 1e-6)
-    linear = (np.concatenate([components, filters]) / scale) @ departures.T
-    features = np.concatenate(
-        [
-            np.arcsinh(linear * 0.7),
-            3 * linear[len(components) :] / distance,
-            2 * np.log(distance / len(median) ** 0.5 + 0.1)[None],
-            _edges(departures @ (1 / scale) / len(scale), cells.valid),
-            np.full((1, len(distance)), np.log(contrast / 0.05) / 2, np.float32),
+    shapes = (shape_basis(bands) / contrast / scale) @ departures.T
+    channels = [
+        np.arcsinh(0.7 * shapes),
+        2 * np.log(distance / bands**0.5 + 0.1)[None],
+        _edges(shapes[0] * contrast, cells.valid),
+        np.broadcast_to([[np.log(contrast / 0.05) / 2], [rise / 2]], (2, len(distance))),
+    ]
+    for matched, strength in zip((filters / scale) @ departures.T, strengths, strict=True):
+        abundances = 2 * matched[1:] / strength[1:]
+        channels += [
+            np.arcsinh(0.7 * matched),
+            3 * matched[1:] / distance,
+            np.arcsinh(abundances).clip(-4, 4),
         ]
+    return np.concatenate(channels).T.reshape(*cells.valid.shape, -1)
+
+
+def _matched_filters(sample: Floats, median: Floats, signatures: Signatures) -> tuple[Floats, Floats, Floats]:
+    """From departures [cells, bands]: the whitening, filters [targets, 3, bands] and strengths [targets, 3, 1].
+
+    A filter gives deviations of the background, and its strength is what it gives for the pure target. The
+    three look for the taught ratio to the floor, which a lamp leaves alone; the taught difference from it,
+    which a veil leaves alone; and the taught spectrum itself, which another floor leaves alone.
+    """
+    scale, taught = band_scale(median), signatures.targets - signatures.floors
+    wanted = np.stack(
+        [taught / band_scale(signatures.floors), taught / scale, (signatures.targets - median) / scale],
+        axis=1,
     )
-    return features.T.reshape(*cells.valid.shape, -1)
+
+    def fitted(background: Floats) -> tuple[Floats, Floats, Floats]:
+        whiten = _whitening(background)
+        strengths = np.linalg.norm(wanted @ whiten.T, axis=-1, keepdims=True) + np.float32(1e-6)
+        return whiten, (wanted @ whiten.T / strengths) @ whiten, strengths
+
+    matched = sample @ fitted(sample)[1].reshape(-1, len(median)).T
+    ordinary = (matched <= _OUTLIER * _deviation(matched)).all(axis=1)
+    return fitted(sample[ordinary] if ordinary.any() else sample)
+
+
+def shape_basis(bands: int) -> Floats:
+    """[shapes, bands]: the mean, a tilt and further cosines, each amplified as much as it is usually faint."""
+    cosines = np.cos(np.pi * np.arange(len(_SHAPE_GAINS))[:, None] * (np.arange(bands) + 0.5) / bands)
+    return (np.array(_SHAPE_GAINS)[:, None] * cosines / bands).astype(np.float32)
 
 
 def _edges(brightness: Floats, valid: Mask) -> Floats:
@@ -129,7 +138,3 @@ def _whitening(sample: Floats) -> Floats:
 def _deviation(centred: Floats) -> Floats:
     """The standard deviation over the first axis, robustly: from the median magnitude."""
     return 1.4826 * middle(np.abs(centred))
-
-
-def _unit(vectors: Floats) -> Floats:
-    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + np.float32(1e-12))

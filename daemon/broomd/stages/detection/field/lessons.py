@@ -8,38 +8,29 @@ from broomd.stages.detection.field.features import Signatures, features_of
 from broomd.stages.detection.field.material import Scene
 from broomd.stages.detection.field.staging import SIDE_CELLS
 from broomd.stages.detection.method import Progress
-from broomd_exporters.detection.field_lessons import Lessons
+from broomd_exporters.detection.field_lessons import Labelled, Lessons
 from broomd_sensors.arrays import Array, Floats
 
-_LINES_A_SCENE = 12
+_LINES_A_SCENE = 16
 
 
 def made_lessons(
-    make_scene: Callable[[], Scene],
+    make_scene: Callable[[], tuple[Scene, Signatures]],
     count: int,
-    signatures: Signatures,
     binning: Floats,
     cell_px: int,
     progress: Progress,
 ) -> Lessons:
-    rows = np.linspace(2, SIDE_CELLS - 3, _LINES_A_SCENE).astype(int)
-    features: list[Array] = []
-    cover, known, lines = [], [], []
+    rows = np.linspace(1, SIDE_CELLS - 2, _LINES_A_SCENE).astype(int)
+    stacks: list[Array] = []
     for index in range(count):
-        scene = make_scene()
-        features.append(features_of(scene.cells, signatures).astype(np.float16, order="C"))
-        cover.append(scene.cover.clip(0, 1))
-        known.append(scene.known[..., None])
-        lines.append(scene.cells.values[rows])
+        scene, signatures = make_scene()
+        features = features_of(scene.cells, signatures).astype(np.float16)
+        parts = features, scene.cover.clip(0, 1), scene.known[..., None], scene.cells.values[rows]
+        stacks = stacks or [np.empty((count, *part.shape), part.dtype) for part in parts]
+        for stack, part in zip(stacks, parts, strict=True):
+            stack[index] = part
         progress((index + 1) / count)
-    return Lessons(
-        np.stack(features),
-        np.stack(cover),
-        np.stack(known),
-        np.concatenate(lines),
-        np.concatenate([each[rows] for each in cover]),
-        np.concatenate([each[rows] for each in known]),
-        binning,
-        signatures.components,
-        cell_px,
-    )
+    features, cover, known, spectra = stacks
+    lines = (each.reshape(-1, *each.shape[2:]) for each in (spectra, cover[:, rows], known[:, rows]))
+    return Lessons(Labelled(features, cover, known), Labelled(*lines), binning, cell_px)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from broomd.stages.detection.field.cells import Cells, blurred, cells_of, cover_of, grown, nearest_filled
-from broomd.stages.detection.field.features import even_sample, middle
+from broomd.stages.detection.field.features import Signatures, even_sample, middle
 from broomd.stages.detection.method import Example
 from broomd_sensors.arrays import Array, Floats, Mask
 
@@ -67,17 +67,10 @@ class Material:
         return [[sprite for s in self.scenes for sprite in _cut_out(s, target)] for target in targets]
 
     @cached_property
-    def target_spectra(self) -> Floats:
-        """[targets, bands]"""
-        return self._by_target([scene.cells.values for scene in self.scenes])
-
-    @cached_property
-    def floor_spectra(self) -> Floats:
-        """[targets, bands]: the median spectrum of the scenes that each target lies in."""
-        medians = [middle(even_sample(s.cells)) for s in self.scenes]
-        return self._by_target(
-            [np.broadcast_to(m, s.cells.values.shape) for m, s in zip(medians, self.scenes, strict=True)]
-        )
+    def signatures(self) -> Signatures:
+        images = [scene.cells.values for scene in self.scenes]
+        medians = [np.broadcast_to(middle(even_sample(s.cells)), s.cells.values.shape) for s in self.scenes]
+        return Signatures(self._by_target(images), self._by_target(medians))
 
     def _by_target(self, images: list[Floats]) -> Floats:
         """[targets, bands]: the mean of each scene's [rows, columns, bands] over each target."""

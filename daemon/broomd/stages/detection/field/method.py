@@ -1,6 +1,6 @@
 """The field method: teaching, and adapting to an epoch's water."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cv2
@@ -10,12 +10,12 @@ from broomd.cube import Cube
 from broomd.stages.detection.calibration import check_held_out, separation
 from broomd.stages.detection.field.cells import band_weights, cells_of
 from broomd.stages.detection.field.detector import FieldDetector
-from broomd.stages.detection.field.features import Signatures, principal_components
+from broomd.stages.detection.field.features import Signatures
 from broomd.stages.detection.field.lessons import made_lessons
 from broomd.stages.detection.field.material import Material, Scene, stored_material, taught_material
-from broomd.stages.detection.field.murk import MAX_DEPTH, measured_water, random_water, submerged
-from broomd.stages.detection.field.scoring import Scorer, signature_arrays, stored_signatures
-from broomd.stages.detection.field.settings import FieldSettings
+from broomd.stages.detection.field.murk import MAX_DEPTH, Water, measured_water, random_water, submerged
+from broomd.stages.detection.field.scoring import Scorer
+from broomd.stages.detection.field.settings import FieldSettings, stored_settings
 from broomd.stages.detection.field.sounding import sounding_of
 from broomd.stages.detection.field.staging import staged
 from broomd.stages.detection.method import Detector, Example, Progress, RejectedError
@@ -27,9 +27,12 @@ from broomd_sensors.arrays import Floats
 from broomd_sensors.errors import InputError
 from broomd_sensors.settings import validate
 
-_TARGET_CELLS = 16
+_USUAL_CELLS = 16
 """The width that a taught target is given: enough for its outline, and well inside the network's view."""
-_PILOT_SCENES = 48
+_LEAST_CELLS = 2.5
+"""The smallest taught object is at least this wide."""
+_SPECK = 0.005
+"""Marks of less than this share of the usual object are taken for slips of the hand."""
 _MOST_SCENES = 4000
 """About 1 GB of lessons."""
 _MEASURED_SHARE = 0.75
@@ -45,9 +48,10 @@ def teach(
     names = list(dict.fromkeys(name for e in examples for name, mask in e.targets.items() if mask.any()))
     if not names:
         raise InputError("no valid pixel is marked as a target. Mark the target with non-zero values.")
-    areas_px = [_object_areas(examples, name) for name in names]
-    typical_px = [_typical(areas) for areas in areas_px]
-    cell_px = settings.cell_px or max(1, round(min(typical_px) ** 0.5 / _TARGET_CELLS))
+    sizes = [_sizes_px(_object_areas(examples, name)) for name in names]
+    cell_px = settings.cell_px or max(
+        1, round(min(min(usual**0.5 / _USUAL_CELLS, least**0.5 / _LEAST_CELLS) for usual, least in sizes))
+    )
     binning = band_weights(manifest.bands, settings.bands)
     material = taught_material(examples, names, binning, cell_px)
     if not material.floors:
@@ -55,16 +59,10 @@ def teach(
             "the masks leave no background to learn from. Mark less, or teach from a wider scan."
         )
     rng = np.random.default_rng(seed)
-
-    def make_scene() -> Scene:
-        return submerged(staged(material, rng), random_water(material.floor_spectra[0], rng), rng)
-
-    components = principal_components([make_scene().cells for _ in range(_PILOT_SCENES)])
-    signatures = Signatures(material.target_spectra, material.floor_spectra, components)
+    make_scene = _scene_maker(material, lambda: random_water(material.signatures.floors[0], rng), rng)
     lessons = made_lessons(
         make_scene,
         _scene_count(settings.steps),
-        signatures,
         binning,
         cell_px,
         lambda done: progress(done * _MAKING_SHARE),
@@ -72,24 +70,21 @@ def teach(
     networks = trainer.fit(
         lessons, settings.steps, seed, lambda done: progress(_MAKING_SHARE + done * (1 - _MAKING_SHARE))
     )
-    arrays = {"binning": binning, **signature_arrays(signatures), **material.as_arrays(), **networks.weights}
     targets = tuple(
         Target(
             name=name,
             threshold=settings.threshold,
-            area_px=area,
-            min_area_px=max(1, round(settings.min_area * area)),
+            area_px=usual,
+            min_area_px=max(1, round(min(settings.min_area * usual, least / 2))),
         )
-        for name, area in zip(names, typical_px, strict=True)
+        for name, (usual, least) in zip(names, sizes, strict=True)
     )
     update = {
         "settings": settings.model_copy(update={"cell_px": cell_px}).model_dump(mode="json"),
         "targets": targets,
-        "notes": {
-            "seed": seed,
-            "separation": separation(*_taught_scores(material, Scorer(networks.graphs["cube"], arrays))),
-        },
+        "notes": {"seed": seed, "separation": separation(*_taught_scores(material, networks))},
     }
+    arrays = {"binning": binning, **material.as_arrays(), **networks.weights}
     return Bundle(manifest.model_copy(update=update), networks.graphs, arrays)
 
 
@@ -98,46 +93,36 @@ def open_detector(bundle: Bundle, device: Device) -> Detector:
 
 
 def adapt(taught: Bundle, current: Bundle, cube: Cube, trainer: Any) -> Bundle:
-    """Always from the taught weights, so that no number of epochs can wear them down."""
-    settings, notes = (
-        validate(FieldSettings, taught.manifest.settings, "the model's settings"),
-        taught.manifest.notes,
-    )
-    assert settings.cell_px is not None
-    material, binning = stored_material(taught.arrays), taught.arrays["binning"]
+    """Teach a little longer, under the water that `cube` shows.
+
+    Only the water is taken from the cube, and never a pixel, so nothing in it can be learnt as a target.
+    Training always starts from the taught weights, so no number of epochs can wear them down.
+    """
+    settings, cell_px = stored_settings(taught.manifest)
+    material, binning, notes = stored_material(taught.arrays), taught.arrays["binning"], taught.manifest.notes
     if not cube.valid.any():
         raise RejectedError("the cube has no valid pixel to measure the water by")
-    now, floor = sounding_of(cells_of(cube, binning, settings.cell_px)), material.floor_spectra[0]
+    now, floor = sounding_of(cells_of(cube, binning, cell_px)), material.signatures.floors[0]
     lost = turbidity(measure_water(cube), taught.manifest.water)
     rng = np.random.default_rng([notes["seed"], 1])
 
-    def make_scene() -> Scene:
+    def water() -> Water:
         if rng.random() < _MEASURED_SHARE:
-            water = measured_water(floor, now, MAX_DEPTH if lost is None else lost, rng)
-        else:
-            water = random_water(floor, rng)
-        return submerged(staged(material, rng), water, rng)
+            return measured_water(floor, now, MAX_DEPTH if lost is None else lost, rng)
+        return random_water(floor, rng)
 
-    signatures = stored_signatures(taught.arrays)
-    lessons = made_lessons(
-        make_scene,
-        _scene_count(settings.adapt_steps),
-        signatures,
-        binning,
-        settings.cell_px,
-        lambda done: None,
-    )
-    networks = trainer.fit(
-        lessons,
-        settings.adapt_steps,
-        notes["seed"],
-        lambda done: None,
-        Networks(taught.graphs, taught.arrays),
-    )
-    arrays = {**taught.arrays, **networks.weights}
-    scores = _taught_scores(material, Scorer(networks.graphs["cube"], arrays))
-    check_held_out(*scores, notes["separation"], settings.max_check_loss)
-    return Bundle(taught.manifest, networks.graphs, arrays)
+    count = _scene_count(settings.adapt_steps)
+    lessons = made_lessons(_scene_maker(material, water, rng), count, binning, cell_px, lambda done: None)
+    start = Networks(taught.graphs, taught.arrays)
+    networks = trainer.fit(lessons, settings.adapt_steps, notes["seed"], lambda done: None, start)
+    check_held_out(*_taught_scores(material, networks), notes["separation"], settings.max_check_loss)
+    return Bundle(taught.manifest, networks.graphs, {**taught.arrays, **networks.weights})
+
+
+def _scene_maker(
+    material: Material, water: Callable[[], Water], rng: np.random.Generator
+) -> Callable[[], tuple[Scene, Signatures]]:
+    return lambda: (submerged(staged(material, rng), water(), rng), material.signatures)
 
 
 def _scene_count(steps: int) -> int:
@@ -153,15 +138,16 @@ def _object_areas(examples: Sequence[Example], name: str) -> list[int]:
     ]
 
 
-def _typical(areas_px: list[int]) -> int:
-    """The area of the object that the median marked pixel belongs to, which stray specks do not sway."""
+def _sizes_px(areas_px: list[int]) -> tuple[int, int]:
+    """The usual object's area, which the median marked pixel belongs to, and the least that is no speck."""
     areas = np.sort(areas_px)
-    return int(areas[np.searchsorted(np.cumsum(areas), areas.sum() / 2)])
+    usual = int(areas[np.searchsorted(np.cumsum(areas), areas.sum() / 2)])
+    return usual, int(areas[areas >= _SPECK * usual][0])
 
 
-def _taught_scores(material: Material, scorer: Scorer) -> tuple[Floats, Floats]:
-    """The logits of the taught scans' [target] and [background] cells."""
-    target, background = [], []
+def _taught_scores(material: Material, networks: Networks) -> tuple[Floats, Floats]:
+    """The logits of the [target] and [background] cells of the taught scans, which no lesson shows as they are."""
+    scorer, target, background = Scorer(networks.graphs["cube"], material.signatures), [], []
     for scene in material.scenes:
         logits = scorer.logits(scene.cells).transpose(1, 2, 0)
         target.append(logits[(scene.cover > 0) & (scene.cover >= 0.5 * scene.cover.max(axis=(0, 1)))])

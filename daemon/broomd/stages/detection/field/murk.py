@@ -21,8 +21,8 @@ from broomd.stages.detection.field.sounding import Sounding
 from broomd.stages.detection.field.staging import Stage
 from broomd_sensors.arrays import Floats
 
-MAX_DEPTH = 3.2
-"""Optical depth to the floor, beyond that of the taught scans: 4% of the floor's contrast is left."""
+MAX_DEPTH = 3.0
+"""Optical depth to the floor, beyond that of the taught scans: 5% of the floor's contrast is left."""
 
 
 @dataclass(frozen=True)
@@ -40,17 +40,19 @@ class Water:
 def random_water(floor: Floats, rng: np.random.Generator) -> Water:
     """Over a floor of spectrum `floor` [bands]."""
     bands, level = len(floor), _level(floor)
-    clear = rng.random() < 0.2
-    depth = 0.0 if clear else MAX_DEPTH * rng.random() ** 1.3
+    clear = rng.random() < 0.15
+    depth = 0.0 if clear else MAX_DEPTH * rng.random() ** 1.4
     brightest = _brightest_veil(level) / level
     dimmest = rng.choice([0.6, brightest / 2.5])
     colour = level + (np.abs(floor) - level) * rng.choice([0, rng.random()])
     veil = (
         colour
-        * smooth_spectrum(rng, bands, log_uniform(rng, 0.03, 0.35))
+        * smooth_spectrum(rng, bands, log_uniform(rng, 0.02, 0.3))
         * log_uniform(rng, dimmest, brightest)
     )
-    cast = smooth_spectrum(rng, bands, log_uniform(rng, 0.01, 0.25)) * log_uniform(rng, 0.7, 1.4)
+    cast = smooth_spectrum(rng, bands, log_uniform(rng, 0.01, 0.25)) * np.exp(
+        0.2 * float(rng.laplace()), dtype=np.float32
+    )
     noise = log_uniform(rng, 3e-4, 5e-3 if clear else 1.5e-2)
     return Water(
         depth * smooth_spectrum(rng, bands, log_uniform(rng, 0.04, 0.25)),
@@ -75,7 +77,7 @@ def measured_water(floor: Floats, now: Sounding, turbidity: float, rng: np.rando
     through = np.exp(-depths)
     veil = ((seen - through * floor) / (1 - through)).clip(0.2 * np.abs(floor), 1.5 * _brightest_veil(level))
     cast = (np.abs(seen) + 0.01 * level) / (np.abs(through * floor + (1 - through) * veil) + 0.01 * level)
-    return Water(depths, veil, cast, now.noise * log_uniform(rng, 0.5, 1.3))
+    return Water(depths, veil, cast, now.noise / _level(now.median) * log_uniform(rng, 0.5, 1.3))
 
 
 def _stains(stage: Stage, rng: np.random.Generator) -> Floats:
@@ -105,7 +107,7 @@ def submerged(stage: Stage, water: Water, rng: np.random.Generator) -> Scene:
     depth = float(water.depth.mean())
     if depth > 0:
         plumes = (ragged_field if rng.random() < 0.6 else smooth_field)(rng, side, log_uniform(rng, 16, 64))
-        path = (1 - rng.uniform(0, 0.85) * stage.height) * np.exp(log_uniform(rng, 0.02, 0.3) * plumes)
+        path = (1 - 0.85 * rng.random() ** 0.6 * stage.height) * np.exp(log_uniform(rng, 0.02, 0.3) * plumes)
         # Light scattered forwards still arrives, but from round about.
         sharp = np.exp(-path * depth * rng.uniform(0, 1.2))[..., None]
         haze = blurred(values, log_uniform(rng, 0.6, 3.0))
@@ -119,8 +121,8 @@ def submerged(stage: Stage, water: Water, rng: np.random.Generator) -> Scene:
         if rng.random() < 0.5:
             values = blurred(values, 0.3 + depth * rng.uniform(0, 0.5))
     lamp = np.exp(log_uniform(rng, 0.01, 0.2) * smooth_field(rng, side, rng.uniform(40, 128)))
-    lamp *= 1 + log_uniform(rng, 0.001, 0.02) * rng.standard_normal((side, 1), np.float32)  # flicker
-    lamp *= 1 + log_uniform(rng, 0.001, 0.015) * rng.standard_normal(side, np.float32)  # stripes
+    lamp *= 1 + log_uniform(rng, 5e-4, 0.02) * rng.standard_normal((side, 1), np.float32)  # flicker
+    lamp *= 1 + log_uniform(rng, 5e-4, 0.012) * rng.standard_normal(side, np.float32)  # stripes
     values = values * lamp[..., None]
     values *= water.cast * (1 + log_uniform(rng, 2e-4, 5e-3) * white_noise(rng, (side, bands)))
     level = float(np.abs(values[::8, ::8]).mean())

@@ -2,11 +2,12 @@
 
 from pydantic import Field
 
-from broomd_sensors.settings import Settings
+from broomd_exporters.bundle import Manifest
+from broomd_sensors.settings import Settings, validate
 
 
 class FieldSettings(Settings):
-    steps: int = Field(1100, ge=1, le=100_000)
+    steps: int = Field(900, ge=1, le=100_000)
     """Training steps at teaching. The number of scenes made for them grows in proportion."""
     adapt_steps: int = Field(160, ge=1, le=100_000)
     """Training steps for each epoch."""
@@ -17,8 +18,17 @@ class FieldSettings(Settings):
     threshold: float = Field(0.5, gt=0, lt=1)
     """The score from which a pixel is a target's."""
     min_area: float = Field(0.08, ge=0, le=1)
-    """The smallest object that is reported, as a share of the smallest one taught."""
+    """The smallest object that is reported, as a share of the usual one taught."""
+    least_visibility: float = Field(0.1, ge=0, le=1)
+    """With less of the taught contrast than this getting through, the water is reported as too murky."""
     recall: bool = True
     """Use the taught outlines where a scan is shown to hold the same object in the same scene."""
     max_check_loss: float = Field(0.02, ge=0, le=1)
     """The AUROC that adapted weights may lose on the held-out taught scans."""
+
+
+def stored_settings(manifest: Manifest) -> tuple[FieldSettings, int]:
+    """A taught model's settings, and the `cell_px` that teaching settled on."""
+    settings = validate(FieldSettings, manifest.settings, "the model's settings")
+    assert settings.cell_px is not None
+    return settings, settings.cell_px

@@ -31,17 +31,17 @@ def staged(material: Material, rng: np.random.Generator) -> Stage:
         taught = material.scenes[rng.integers(len(material.scenes))]
         window = _window(taught.known.shape, rng)
         values, cover, known = taught.cells.values[window], taught.cover[window], taught.known[window]
-        height = _relief(cover.sum(axis=-1), rng)
+        height = relief_of(cover.sum(axis=-1), rng)
     else:
         values = _floor(material, rng)
         cover = np.zeros((*shape, len(material.sprites)), np.float32)
         known, height = np.ones(shape, bool), np.zeros(shape, np.float32)
     one = rng.integers(len(material.sprites))
-    colours = np.stack([material.target_spectra[one], material.floor_spectra[one]])
+    colours = np.stack([material.signatures.targets[one], material.signatures.floors[one]])
     colours -= colours.mean(axis=1, keepdims=True)
     colours *= 0.5 / (colours.std(axis=1, keepdims=True) + np.float32(1e-20))
     stage = Stage(Scene(Cells(values, np.ones(shape, bool)), cover, known), height, colours)
-    sun = rng.normal(0, 0.13, 2)
+    sun = rng.normal(0, 0.17, 2)
     for _ in range(rng.choice([0, 1, 2, 2, 3, 4])):
         _lay_other(stage, material, sun, rng)
     for target, sprites in enumerate(material.sprites):
@@ -93,7 +93,7 @@ def _floor(material: Material, rng: np.random.Generator) -> Floats:
 def _spread_silt(values: Floats, material: Material, floor: Floats, rng: np.random.Generator) -> None:
     """Flat, ragged patches. Half are of nearly a target's colour, so that colour alone is not enough."""
     if rng.random() < 0.55:
-        kin = material.target_spectra[rng.integers(len(material.target_spectra))]
+        kin = material.signatures.targets[rng.integers(len(material.signatures.targets))]
         tint = smooth_spectrum(rng, len(kin), log_uniform(rng, 0.01, 0.08), exact=True)
         spectrum = kin * tint * log_uniform(rng, 0.6, 1.5)
     else:
@@ -107,7 +107,7 @@ def _other_spectrum(material: Material, floor: Floats, rng: np.random.Generator)
     """[bands], of something that is no target: kin to the floor, or to a target but distinctly off."""
     spectrum = floor[rng.integers(floor.shape[0]), rng.integers(floor.shape[1])]
     if rng.random() < 0.4:
-        kin = material.target_spectra[rng.integers(len(material.target_spectra))]
+        kin = material.signatures.targets[rng.integers(len(material.signatures.targets))]
         spectrum = spectrum + (kin - spectrum) * rng.uniform(0.3, 1)
         return (
             spectrum
@@ -128,8 +128,11 @@ def _lay_other(stage: Stage, material: Material, sun: Floats, rng: np.random.Gen
     target = rng.integers(len(material.sprites))
     sprite = material.sprites[target][rng.integers(len(material.sprites[target]))]
     spectrum = _other_spectrum(material, material.floors[rng.integers(len(material.floors))], rng)
-    shading = sprite.values.mean(axis=-1, keepdims=True) / _nonzero(material.target_spectra[target]).mean()
-    _lay(stage, Sprite(shading * spectrum, sprite.cover), log_uniform(rng, 0.15, 1.1), sun, None, rng)
+    size = log_uniform(rng, 0.12, 0.6) if rng.random() < 0.8 else rng.uniform(0.6, 1.2)
+    shading = (
+        sprite.values.mean(axis=-1, keepdims=True) / _nonzero(material.signatures.targets[target]).mean()
+    )
+    _lay(stage, Sprite(shading * spectrum, sprite.cover), size, sun, None, rng)
 
 
 def _lay(
@@ -143,19 +146,19 @@ def _lay(
     centre = (np.array(sprite.cover.shape[::-1]) - 1) / 2
     motion = np.column_stack([linear, rng.uniform(0, SIDE_CELLS, 2) - linear @ centre])
     small = sprite.width_cells < _SMALL_CELLS
-    outline = sprite.cover if small or rng.random() < 0.6 else _other_outline(sprite.cover, rng)
+    outline = sprite.cover if small or rng.random() < 0.75 else _other_outline(sprite.cover, rng)
     shape = (SIDE_CELLS, SIDE_CELLS)
     cover = cv2.warpAffine(outline, motion, shape, flags=cv2.INTER_NEAREST if small else cv2.INTER_LINEAR)
     scene = stage.scene
-    if rng.random() < 0.8:
+    if rng.random() < 0.85:
         shift = np.column_stack([np.eye(2), sun * width])
-        shadow = blurred(cv2.warpAffine(cover, shift, shape), 0.3 + width * rng.uniform(0.02, 0.12))
-        scene.cells.values[...] *= 1 - rng.uniform(0.1, 0.65) * shadow[..., None]
+        shadow = blurred(cv2.warpAffine(cover, shift, shape), 0.3 + width * rng.uniform(0.01, 0.1))
+        scene.cells.values[...] *= 1 - rng.uniform(0.15, 0.85) * shadow[..., None]
     rows, columns = np.nonzero(cover)
     back = cv2.invertAffineTransform(motion)
     across, down = np.rint(back @ [columns, rows, np.ones_like(rows)]).astype(int)
     spectra = sprite.values[down.clip(0, len(sprite.cover) - 1), across.clip(0, sprite.cover.shape[1] - 1)]
-    share, relief = cover[rows, columns, None], _relief(cover, rng)
+    share, relief = cover[rows, columns, None], relief_of(cover, rng)
     if not small:  # lit from another side
         slope = np.tensordot(sun, np.gradient(blurred(relief, 1.0))[::-1], 1) * width * rng.uniform(0, 1)
         spectra = spectra * (1 + slope[rows, columns, None].clip(-0.4, 0.4))
@@ -164,7 +167,7 @@ def _lay(
     scene.cells.values[rows, columns] += share * (spectra - scene.cells.values[rows, columns])
     scene.cover[rows, columns] *= 1 - share
     scene.known[rows, columns] |= share[:, 0] > 0.9
-    stage.height[...] += cover * (relief * min(size, 1.0) * rng.uniform(0.6, 1) - stage.height)
+    stage.height[...] += cover * (relief * min(size, 1.0) ** 0.5 * rng.uniform(0.7, 1) - stage.height)
     if target is not None:
         scene.cover[..., target] += cover
 
@@ -180,7 +183,7 @@ def _other_outline(cover: Floats, rng: np.random.Generator) -> Floats:
     return outline.astype(np.float32) / 255
 
 
-def _relief(cover: Array, rng: np.random.Generator) -> Floats:
+def relief_of(cover: Array, rng: np.random.Generator) -> Floats:
     """[rows, columns] in [0, 1]: anything from a block to a dome."""
     depth = cv2.distanceTransform((cover > 0.3).astype(np.uint8), cv2.DIST_L2, 3).clip(0, SIDE_CELLS)
     rise = np.minimum(depth / (depth.max() * rng.uniform(0.05, 1) + 1e-6), 1)

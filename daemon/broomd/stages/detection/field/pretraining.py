@@ -1,0 +1,95 @@
+"""Makes the weights that teaching starts from, out of invented floors and objects alone.
+
+What an object looks like beside silt, a plume or a shadow is the same for every target, and takes longer
+to learn than teaching has. Run this again whenever the features or the cube network change:
+
+    python -m broomd.stages.detection.field.pretraining
+"""
+
+import cv2
+import numpy as np
+
+from broomd.stages.detection.field.cells import Cells, blurred
+from broomd.stages.detection.field.features import Signatures
+from broomd.stages.detection.field.lessons import made_lessons
+from broomd.stages.detection.field.material import Material, Scene
+from broomd.stages.detection.field.murk import random_water, submerged
+from broomd.stages.detection.field.randomness import log_uniform, ragged_field, smooth_spectrum, white_noise
+from broomd.stages.detection.field.staging import SIDE_CELLS, relief_of, staged
+from broomd.stages.detection.method import method_entry
+from broomd_exporters.detection.field_lessons import BASE_WEIGHTS
+from broomd_sensors.arrays import Array, Floats
+
+_BANDS = 32
+_STEPS = 14_000
+_SCENES = 14_000
+_SCENES_A_MATERIAL = 4
+
+
+def invented_material(rng: np.random.Generator) -> Material:
+    """As if from one labelled scan of some object on some floor."""
+    level = log_uniform(rng, 0.03, 0.4)
+    ground = level * smooth_spectrum(rng, _BANDS, log_uniform(rng, 0.03, 0.4))
+    target = ground * smooth_spectrum(rng, _BANDS, log_uniform(rng, 0.04, 0.6)) * log_uniform(rng, 0.5, 4)
+    target *= 1 + log_uniform(rng, 0.001, 0.02) * white_noise(rng, (_BANDS,))
+    values = ground * _mottle(rng)
+    for _ in range(rng.integers(3)):
+        other = rng.choice([ground, target]) * smooth_spectrum(rng, _BANDS, log_uniform(rng, 0.03, 0.4))
+        share = (ragged_field(rng, SIDE_CELLS, log_uniform(rng, 6, 30)) - rng.uniform(0, 1.3)) * rng.uniform(
+            1, 5
+        )
+        values += share.clip(0, 0.9)[..., None] * (other * log_uniform(rng, 0.6, 1.6) - values)
+    cover = _outline(log_uniform(rng, 1.5, 10) if rng.random() < 0.2 else rng.uniform(12, 20), rng)
+    slopes = np.gradient(blurred(relief_of(cover, rng), 0.8))
+    lit = (
+        np.tensordot(rng.normal(0, 1.0, 2), slopes, 1).clip(-0.6, 0.4)
+        + 1
+        - rng.uniform(0, 1.5) * np.hypot(*slopes)
+    )
+    values += cover[..., None] * (target * _mottle(rng) * lit.clip(0.2)[..., None] - values)
+    values += level * log_uniform(rng, 1e-3, 1e-2) * white_noise(rng, values.shape)
+    everywhere = np.ones(cover.shape, bool)
+    return Material([Scene(Cells(values, everywhere), cover[..., None], everywhere)])
+
+
+def _mottle(rng: np.random.Generator) -> Floats:
+    """[rows, columns, bands]: a factor about 1, in brightness and a little in colour."""
+    fields = np.stack([ragged_field(rng, SIDE_CELLS, log_uniform(rng, 3, 20)) for _ in range(2)], axis=-1)
+    colours = [
+        np.full(_BANDS, log_uniform(rng, 0.03, 0.25), np.float32),
+        np.log(smooth_spectrum(rng, _BANDS, 0.02)),
+    ]
+    return np.exp(fields @ np.stack(colours))
+
+
+def _outline(width_cells: float, rng: np.random.Generator) -> Array:
+    """[rows, columns]: the cover of a pebble, a block or a rod in the middle of the square."""
+    angles = np.linspace(0, 2 * np.pi, 64, endpoint=False)
+    power, stretch = rng.choice([2, 2.5, 4, 10]), 1 + 1.2 * rng.random() ** 3
+    radii = (np.abs(np.cos(angles)) ** power + np.abs(np.sin(angles)) ** power) ** (-1 / power)
+    for lobes in (2, 3, 4, 5):
+        radii *= 1 + rng.normal(0, 0.25 / lobes / power) * np.cos(lobes * angles + rng.uniform(0, 7))
+    points = (
+        SIDE_CELLS / 2 + 0.55 * width_cells * (radii * [stretch * np.cos(angles), np.sin(angles) / stretch]).T
+    )
+    fine = np.zeros((4 * SIDE_CELLS, 4 * SIDE_CELLS), np.uint8)
+    cv2.fillPoly(fine, [np.rint(4 * points).astype(np.int32)], 1)
+    return cv2.resize(fine.astype(np.float32), (SIDE_CELLS, SIDE_CELLS), interpolation=cv2.INTER_AREA)
+
+
+def pretrained_weights(steps: int, scenes: int) -> dict[str, Array]:
+    rng = np.random.default_rng(0)
+    materials = (m for _ in range(scenes) for m in [invented_material(rng)] * _SCENES_A_MATERIAL)
+
+    def make_scene() -> tuple[Scene, Signatures]:
+        material = next(materials)
+        water = random_water(material.signatures.floors[0], rng)
+        return submerged(staged(material, rng), water, rng), material.signatures
+
+    lessons = made_lessons(make_scene, scenes, np.eye(_BANDS, dtype=np.float32), 1, lambda done: None)
+    weights = method_entry("field").load_trainer("auto").pretrain(lessons, steps)
+    return {name: array.astype(np.float16) for name, array in weights.items()}
+
+
+if __name__ == "__main__":
+    np.savez_compressed(BASE_WEIGHTS, allow_pickle=False, **pretrained_weights(_STEPS, _SCENES))
