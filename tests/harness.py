@@ -28,7 +28,7 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 BROOMD = [sys.executable, "-m", "broomd"]
 PATIENCE_S = 120
-_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def broomd(*arguments, status=0):
@@ -92,7 +92,8 @@ class Camera:
 
 
 class Daemon:
-    def __init__(self, folder, config, environment=None):
+    def __init__(self, folder, config, environment=None, key=None):
+        self.key = key
         self.folder, self.environment, self.launcher = folder, environment or {}, []
         lines, results, control, http = (f"127.0.0.1:{port}" for port in free_ports(4))
         self.config = {
@@ -106,7 +107,7 @@ class Daemon:
         self.configure(**config)
         self.process = self.subscriber = None
         self.messages = []
-        self.control = Control(self.config["control"], 60)
+        self.control = Control(self.config["control"], 60, key)
         self._push = zmq.Context.instance().socket(zmq.PUSH)
         self._push.connect(self.config["lines"])
 
@@ -118,7 +119,9 @@ class Daemon:
         with (self.folder / "log").open("a") as log:
             command = [*self.launcher, *BROOMD, "run", "--config", self.path]
             self.process = subprocess.Popen(command, stderr=log, env=os.environ | self.environment)
-        self.subscriber = self.subscriber or Subscriber(*topics, endpoint=self.config["results"])
+        self.subscriber = self.subscriber or Subscriber(
+            *topics, endpoint=self.config["results"], key=self.key
+        )
 
         def ready():
             assert self.process.poll() is None, self.log
@@ -154,7 +157,7 @@ class Daemon:
     def get(self, path, **headers):
         request = urllib.request.Request(f"http://{self.config['http']}{path}", headers=headers)
         try:
-            with _DIRECT.open(request, timeout=30) as response:
+            with DIRECT.open(request, timeout=30) as response:
                 return response.status, response.read().decode()
         except urllib.error.HTTPError as error:
             with error:

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
@@ -12,8 +13,8 @@ import numpy as np
 import zmq
 
 from broomd_sensors.arrays import Array
+from broomd_sensors.endpoints import connect
 from broomd_sensors.protocol import DEFAULT_CONTROL, DEFAULT_RESULTS, pack_header
-from broomd_sensors.sender import connect
 
 
 class RefusedError(Exception):
@@ -52,7 +53,7 @@ class Subscriber(_Connection):
     The daemon drops what a slow subscriber cannot take. `missed` counts that, by topic.
     """
 
-    def __init__(self, *topics: str, endpoint: str = DEFAULT_RESULTS) -> None:
+    def __init__(self, *topics: str, endpoint: str = DEFAULT_RESULTS, key: Path | None = None) -> None:
         self.missed: Counter[str] = Counter()
         self._topics = topics or ("",)
         self._last: dict[str, tuple[str, int]] = {}
@@ -61,7 +62,7 @@ class Subscriber(_Connection):
         self._socket = zmq.Context.instance().socket(zmq.SUB)
         for topic in (*self._topics, "status"):
             self._socket.subscribe(topic)
-        connect(self._socket, endpoint)
+        connect(self._socket, endpoint, key)
 
     def wait_for_daemon(self, timeout_s: float = 10.0) -> bool:
         """True once the subscription is in force: nothing published from then on is missed."""
@@ -106,18 +107,20 @@ class Subscriber(_Connection):
 class Control(_Connection):
     """Raises RefusedError for a refusal, and TimeoutError where no daemon answers."""
 
-    def __init__(self, endpoint: str = DEFAULT_CONTROL, timeout_s: float = 5.0) -> None:
-        self._endpoint, self._timeout_s = endpoint, timeout_s
+    def __init__(
+        self, endpoint: str = DEFAULT_CONTROL, timeout_s: float = 5.0, key: Path | None = None
+    ) -> None:
+        self._endpoint, self._timeout_s, self._key = endpoint, timeout_s, key
         self._connect()
 
     def request(self, cmd: str, **arguments: Any) -> dict[str, Any]:
-        return self._exchange(cmd, arguments).header
+        return self.exchange(cmd, **arguments).header
 
     def status(self) -> dict[str, Any]:
         return self.request("status")
 
     def latest(self, topic: str) -> Message:
-        reply = self._exchange("latest", {"topic": topic})
+        reply = self.exchange("latest", topic=topic)
         return Message(topic, reply.header, reply.array)
 
     def since(self, cursor: int = 0, topic: str | None = None) -> Iterator[Message]:
@@ -146,14 +149,17 @@ class Control(_Connection):
 
     def _connect(self) -> None:
         self._socket = zmq.Context.instance().socket(zmq.REQ)
-        connect(self._socket, self._endpoint)
+        connect(self._socket, self._endpoint, self._key)
 
-    def _exchange(self, cmd: str, arguments: dict[str, Any]) -> Message:
+    def exchange(self, cmd: str, **arguments: Any) -> Message:
+        """The reply with its array, where it has one."""
         self._socket.send(pack_header({"cmd": cmd, **arguments}))
         if not self._socket.poll(int(1000 * self._timeout_s)):
             self.close()  # or the request would still be delivered, to a daemon that starts later
             self._connect()
-            raise TimeoutError(f"no daemon answers at {self._endpoint}. Is `broomd run` running?")
+            raise TimeoutError(
+                f"no daemon answers at {self._endpoint}. Is it running, and is the key its own?"
+            )
         reply = _message(cmd, self._socket.recv_multipart())
         if not reply.header["ok"]:
             raise RefusedError(reply.header["error"])

@@ -22,18 +22,21 @@ BUILT_IN_STAGES = ("turbidity", "detection", "segmentation", "confidence", "wate
 
 
 def host_and_port(address: str) -> tuple[str, int]:
-    """Of HOST:PORT, which must be on loopback."""
-    match = re.fullmatch(r"\[?([^\[\]]*)\]?:(\d{1,5})", address)
+    match = re.fullmatch(r"\[?([\w.:*-]+?)\]?:(\d{1,5})", address)
     if match is None or not 0 < int(match[2]) < 65536:
         raise ValueError(f"'{address}' is not a host and a port, such as 127.0.0.1:9570")
-    host = "127.0.0.1" if match[1] == "localhost" else match[1]
+    return {"localhost": "127.0.0.1", "*": "0.0.0.0"}.get(match[1], match[1]), int(match[2])
+
+
+def is_local(address: str) -> bool:
+    """Of an endpoint, or of HOST:PORT."""
     try:
-        loopback = ipaddress.ip_address(host).is_loopback
+        return (
+            address.startswith("ipc://")
+            or ipaddress.ip_address(host_and_port(address.removeprefix("tcp://"))[0]).is_loopback
+        )
     except ValueError:
-        loopback = False
-    if not loopback:
-        raise ValueError(f"'{host}' is not a loopback address, and the daemon serves no other. Use 127.0.0.1")
-    return host, int(match[2])
+        return False
 
 
 def _address(address: str) -> str:
@@ -137,6 +140,14 @@ class RecordSettings(Settings):
     dir: RelativePath = Field(default=Path("scans"), validate_default=True)
     enabled: bool = True
     """False waits for `broomd ctl record on`."""
+    crop: bool = False
+    """Keep only crop.samples and the cropped bands of each line."""
+    file_gb: float = Field(default=4.0, gt=0)
+    """A longer scan goes on in a numbered file, from the next cube."""
+    budget_gb: float | None = Field(default=None, gt=0)
+    """Recording stops when `dir` holds this much, or else when the disk is all but full."""
+    warn_minutes: float = Field(default=30.0, ge=0)
+    """`recording_low` is raised when less recording time than this is left."""
 
 
 def _default_state_dir() -> Path:
@@ -149,6 +160,10 @@ class Config(Rig):
     control: Endpoint = DEFAULT_CONTROL
     http: Annotated[str, AfterValidator(_address)] = "127.0.0.1:9570"
     state_dir: RelativePath = Field(default_factory=_default_state_dir, validate_default=True)
+    keys: RelativePath | None = None
+    """A folder from `broomd keys`. With it every client needs a listed key, and HTTP the token."""
+    key: RelativePath | None = None
+    """On another machine: the client's key file, for the commands that reach the daemon from there."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     cube: CubeSettings = Field(default_factory=CubeSettings)
     detection: DetectionSettings | None = None
@@ -165,8 +180,20 @@ class Config(Rig):
             return given
         return given | {key: {} for key in ("record", "water") if given.get(key, False) is None}
 
+    def client_key(self) -> Path | None:
+        return self.key or (self.keys / "operator.key" if self.keys else None)
+
+    def exposed(self) -> str | None:
+        """Why a daemon may not run with this, if it may not."""
+        for name in ("lines", "results", "control", "http"):
+            if self.keys is None and not is_local(address := getattr(self, name)):
+                return f"{name}: {address} is not a loopback address. Any other needs keys: see `broomd keys`"
+        return None
+
     @model_validator(mode="after")
     def _distinct(self) -> Self:
+        if self.key is None and (fault := self.exposed()):
+            raise ValueError(fault)
         names = [stage.name for stage in self.stages]
         if taken := [name for name in names if name in BUILT_IN_STAGES or names.count(name) > 1]:
             raise ValueError(f"stages: the name '{taken[0]}' is taken; choose another")

@@ -32,6 +32,9 @@ class Origin:
     """By scan line, where the lines had them."""
     positions: dict[int, dict[str, float]] = field(default_factory=dict)
 
+    recorded_in: str | None = None
+    """The header of the file that holds all its raw lines, where the daemon recorded them."""
+
     @classmethod
     def in_window(cls, scan: str, first_line: int, window: Window, description: Description) -> "Origin":
         return cls(

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from broomd.client import Control
@@ -24,16 +25,19 @@ def deliver(
     control_at: str | None,
     lines_per_s: float | None = None,
     progress: Callable[[int], None] = lambda sent: None,
+    key: Path | None = None,
 ) -> list[dict[str, Any]]:
     """Each scene's `scan_status`, with `whole` for whether all that was sent was used. Needs control."""
     accounts: list[dict[str, Any]] = []
     unconfirmed: list[tuple[str, str, int]] = []
     names = Counter(capture.scan for capture in captures)
     with ExitStack() as stack:
-        sender = stack.enter_context(LineSender(lines_at, queue=16))
+        sender = stack.enter_context(LineSender(lines_at, queue=16, key=key))
         if not sender.wait_for_daemon(_CONNECT_S):
-            raise TimeoutError(f"no daemon is listening at {lines_at}. Is `broomd run` running?")
-        daemon = stack.enter_context(Control(control_at, _ANSWER_S)) if control_at else None
+            raise TimeoutError(
+                f"no daemon is listening at {lines_at}. Is it running, and is the key its own?"
+            )
+        daemon = stack.enter_context(Control(control_at, _ANSWER_S, key)) if control_at else None
 
         def confirm(daemon: Control) -> None:
             for scan, identity, sent in unconfirmed:

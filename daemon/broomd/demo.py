@@ -66,7 +66,7 @@ def run_demo(out: Path, headless: bool) -> None:
             raise ChildProcessError(f"the daemon stopped. Its log is {out / 'broomd.log'}.")
 
         show(0)
-        print(f"The daemon is up; its metrics are at http://{config.http}/metrics")
+        print(f"The daemon is up; its page is at http://{config.http}/")
         print("No scan says how murky it is: the daemon opens epochs by itself.", flush=True)
         for scan in scans:
             deliver([open_capture(Source(scan), config)], config.lines, config.control, _LINES_PER_S)
@@ -104,9 +104,9 @@ def _simulate(folder: Path) -> list[Path]:
 
 
 def _learn(out: Path) -> None:
-    """The detector sees the clear scan only. The segmenter also sees two murky ones, and another lake."""
+    """The detector sees the clear scan only. The segmenter also sees murky ones, and another lake."""
     scans, config = out / "scans", Config()
-    names = ("L0", "L2", "L5")
+    names = ("L0", "L1", "L2", "L3", "L5")
     sources, masks = [Source(scans / f"{n}.hdr") for n in names], [scans / f"{n}_mask.hdr" for n in names]
     examples = read_examples(sources, masks, ["brick"], [], config)
     with progress_bar("Teaching the brick on L0", 1.0) as show:

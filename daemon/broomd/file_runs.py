@@ -1,6 +1,7 @@
 """Running the pipeline over files, each of which gives one set of maps however many cubes it holds."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -18,18 +19,28 @@ def analyse_files(sources: Sequence[Source], config: Config) -> Iterator[tuple[S
 
     Every file is opened first, so that a bad one is found before the work and not after an hour of it.
     """
-    stems = distinct_stems([open_capture(source, config).file for source in sources])
+    captures = [open_capture(source, config) for source in sources]
+    stems = distinct_stems([capture.file for capture in captures])
+    joints = [False, *(later.continues(earlier) for earlier, later in pairwise(captures)), False]
     for sequence in dict.fromkeys(source.sequence for source in sources):
         with Batch(config) as batch:
-            for source, stem in zip(sources, stems, strict=True):
+            for at, source in enumerate(sources):
                 if source.sequence == sequence:
-                    yield source, stem, analyse_file(open_cube_file(source, config), batch, config.cube)
+                    file = open_cube_file(source, config)
+                    yield (
+                        source,
+                        stems[at],
+                        analyse_file(file, batch, config.cube, not joints[at], not joints[at + 1]),
+                    )
 
 
-def analyse_file(file: CubeFile, batch: Batch, settings: CubeSettings) -> Analysis:
+def analyse_file(
+    file: CubeFile, batch: Batch, settings: CubeSettings, begins: bool = True, ends: bool = True
+) -> Analysis:
+    """`begins` and `ends` say whether the file begins and ends its scan."""
     parts: list[Analysis] = []
     for cube in file.cubes(settings):
-        first, last = not parts, cube.origin.first_line + cube.lines == file.span[1]
+        first, last = begins and not parts, ends and cube.origin.first_line + cube.lines == file.span[1]
         try:
             parts.append(batch.analyse(cube, first, last))
         except InputError as error:

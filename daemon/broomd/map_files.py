@@ -27,6 +27,7 @@ def write_map(
     values: Array,
     header: Mapping[str, Any],
     objects: Sequence[Object] = (),
+    picture: bool = True,
 ) -> Path:
     """Write STEM.NAME.hdr and .png, and .json with the header. `values` is [(layers,) lines, samples]."""
     path = folder / f"{stem}.{name}.hdr"
@@ -45,7 +46,8 @@ def write_map(
             "y start": header["first_line"] + 1,
         }
         write_envi(path, layers.transpose(1, 0, 2), fields=fields)
-        write_png(path.with_suffix(".png"), _picture(name, layers, names, header, objects))
+        if picture:
+            write_png(path.with_suffix(".png"), _picture(name, layers, names, header, objects))
     if name == "detection":
         described["objects"] = objects
     write_atomically(path.with_suffix(".json"), json.dumps(plain(described), indent=1).encode())

@@ -6,7 +6,7 @@ Final detection maps are made strictly in order, each under its own epoch's weig
 epoch adapts. Meanwhile the daemon runs ahead on the old weights, and publishes those maps as not final.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,13 @@ from broomd.jobs import Adapt, Failure, HeldCube, Prepare, Prepared, RunStage
 from broomd.objects import Object, ObjectTracker
 from broomd.outlet import Outlet
 from broomd.stages.stage import LineScorer, Result
+from broomd_sensors.arrays import Array
 from broomd_sensors.errors import InputError
 
 _ATTEMPTS = 2
+
+Keep = Callable[[RunStage | None, dict[str, Any], Mapping[str, Array], list[Object]], None]
+"""Called with each final result: the job that made it, and its header, maps and objects."""
 
 
 @dataclass(eq=False)
@@ -43,11 +47,16 @@ class _Entry:
 @dataclass(frozen=True)
 class _Running:
     entry: _Entry | None
-    stage: str
+    job: RunStage | None
+    """Neither, while the stages load."""
     epoch: int
     final: bool = True
     again: bool = False
     """The final pass over a cube that has had a provisional one."""
+
+    @property
+    def stage(self) -> str:
+        return self.job.stage if self.job else ""
 
 
 def stage_names(config: Config) -> list[str]:
@@ -67,10 +76,12 @@ class Pipeline:
         release: Callable[[HeldCube], None],
         provisional: bool,
         next_object_id: int = 1,
+        keep: Keep = lambda job, header, maps, objects: None,
     ) -> None:
         """`release` is called with each cube once nothing more is owed for it."""
         self.stages = stage_names(config)
         self._outlet, self._release, self._provisional = outlet, release, provisional
+        self._keep = keep
         detection, self.epochs = config.detection, None
         if detection is not None and detection.model is not None:
             self.epochs = Epochs(detection.model, detection.epochs, epochs_root, outlet)
@@ -109,9 +120,9 @@ class Pipeline:
         if owed:
             owed[-1].last = True
         elif objects := self._objects.close(scan):
-            self._outlet.publish(
-                "objects", {"scan": scan, "epoch": self.epoch, "final": True, "objects": objects}
-            )
+            header = {"scan": scan, "epoch": self.epoch, "final": True}
+            self._outlet.publish("objects", header | {"objects": objects})
+            self._keep(None, header, {}, objects)
 
     def next_job(self) -> Prepare | RunStage | None:
         """At most one is out at a time; answer it with `finish`."""
@@ -120,12 +131,13 @@ class Pipeline:
         self._open_epoch()
         weights = self.epochs.weights if self.epochs else None
         if self._prepared != (weights, self.epoch):
-            self._prepared, self._running = (weights, self.epoch), _Running(None, "", self.epoch)
+            self._prepared, self._running = (weights, self.epoch), _Running(None, None, self.epoch)
             return Prepare(weights)
         owed = next((entry for entry in self._entries if entry.drafts is not None), None)
         if owed is not None and not self.adapting:
-            self._running = _Running(owed, "detection", self.epoch, again=True)
-            return RunStage("detection", owed.cube, owed.serial, self._states.get("detection"), weights)
+            job = RunStage("detection", owed.cube, owed.serial, self._states.get("detection"), weights)
+            self._running = _Running(owed, job, self.epoch, again=True)
+            return job
         entry = next((entry for entry in self._entries if entry.todo), None)
         if entry is None:
             return None
@@ -133,9 +145,10 @@ class Pipeline:
         final = stage != "detection" or not self.adapting
         if not final and not self._provisional:
             return None
-        self._running = _Running(entry, stage, self.epoch, final)
         state = self._draft_state if stage == "detection" and owed is not None else self._states.get(stage)
-        return RunStage(stage, entry.cube, entry.serial, state, weights, entry.results)
+        job = RunStage(stage, entry.cube, entry.serial, state, weights, entry.results)
+        self._running = _Running(entry, job, self.epoch, final)
+        return job
 
     def finish(self, outcome: Prepared | Result | Failure) -> None:
         running, self._running = self._running, None
@@ -251,14 +264,16 @@ class Pipeline:
             self._outlet.publish(f"map.{name}", header, values)
         if not result.maps:
             self._outlet.publish(f"summary.{running.stage}", header)
-        if result.regions is None or running.stage != "detection":
-            return
+        objects: list[Object] = []
+        if result.regions is not None and running.stage == "detection":
+            if running.final:
+                drafts, entry.drafts = entry.drafts or [], None
+                objects = self._objects.final(result.regions, origin, entry.cube.lines, drafts, entry.last)
+            else:
+                objects = entry.drafts = self._objects.provisional(result.regions, origin)
+            self._outlet.publish("objects", header | {"objects": objects, "omitted": result.regions.omitted})
         if running.final:
-            drafts, entry.drafts = entry.drafts or [], None
-            objects = self._objects.final(result.regions, origin, entry.cube.lines, drafts, entry.last)
-        else:
-            objects = entry.drafts = self._objects.provisional(result.regions, origin)
-        self._outlet.publish("objects", header | {"objects": objects, "omitted": result.regions.omitted})
+            self._keep(running.job, header, result.maps, objects)
 
     def _retire(self) -> None:
         for entry in [

@@ -14,6 +14,7 @@ from broomd_sensors.description import Description, Kind
 from broomd_sensors.envi.reader import DATA_SUFFIXES, EnviFile, find_beside, open_envi
 from broomd_sensors.errors import InputError
 from broomd_sensors.protocol import Lines
+from broomd_sensors.recordings import uncropped
 from broomd_sensors.references import Averager, ReferenceSet
 from broomd_sensors.rig import Rig
 from broomd_sensors.sidecar import Block, Sidecar, read_sidecar
@@ -58,6 +59,10 @@ class Capture:
     @property
     def stop_line(self) -> int:
         return self.first_line + self.file.header.lines
+
+    def continues(self, earlier: "Capture") -> bool:
+        """It is a later file of the same recorded scan."""
+        return self.scan == earlier.scan and self.first_line >= earlier.stop_line
 
     @property
     def cuts(self) -> set[int]:
@@ -109,14 +114,17 @@ class Capture:
 def open_capture(source: Source, rig: Rig, counts: bool = False) -> Capture:
     """`counts` accepts counts without references, for a daemon that has its own."""
     file = open_envi(source.cube)
-    header, sidecar = file.header, read_sidecar(file.header_path)
+    sidecar = read_sidecar(file.header_path)
+    frame = sidecar.frame if sidecar else None
+    file, kept = uncropped(file, frame), frame.samples if frame else None
+    header = file.header
     level = source.level if source.level is not None else sidecar.level if sidecar else None
     named = bool(source.darks or source.white)
     if source.calibrated and named:
         raise InputError(
             f"{source.cube}: --calibrated uses the values as they are, so leave out the references."
         )
-    capture = Capture(file, Description.of_header(header, "calibrated", level), sidecar)
+    capture = Capture(file, Description.of_header(header, "calibrated", level, kept), sidecar)
     if source.calibrated or (sidecar and sidecar.units == "calibrated" and not named):
         return _without_empty_bands(capture)
     if named and CORRECTED_KEY in header.fields:
@@ -129,7 +137,7 @@ def open_capture(source: Source, rig: Rig, counts: bool = False) -> Capture:
             return _without_empty_bands(replace(capture, divisor=header.scale_factor))
         if header.dtype.kind == "f" and _in_reflectance_range(_probe(capture)):
             return _without_empty_bands(capture)
-    description = Description.of_header(header, "counts", level)
+    description = Description.of_header(header, "counts", level, kept)
     references = _references_of(file, description, source, rig)
     found = {kind for kind, _ in references} | ({"dark"} if rig.references.calibration else set())
     if lacking := [kind for kind in ("dark", "white") if kind not in found and not counts]:

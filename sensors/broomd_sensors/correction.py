@@ -111,7 +111,9 @@ def make_correction(
     """
     description = rig.complete(description, shape[0])
     without = () if keep_bad_bands else description.bad_bands
-    window = make_window(shape, description.wavelengths_nm, rig.crop, rig.binning, without)
+    window = make_window(
+        shape, description.wavelengths_nm, rig.crop_within(description), rig.binning, without
+    )
     bad_bands = np.isin(window.band_indices, description.bad_bands)
     if description.units == "calibrated":
         return Correction(window, bad_bands, min(description.saturation or _HUGE, _HUGE))

@@ -23,6 +23,8 @@ class Description:
     bad_bands: tuple[int, ...] = ()
     flip_calibration: bool = False
     """The imager's gain frame is mirrored across the line, as Resonon's headers may say."""
+    samples_kept: tuple[int, int] | None = None
+    """The only samples that hold data, where a recording kept no others."""
     reflectance: bool = False
     """Calibrated values are known to be reflectance, and not on some scale of the user's own."""
 
@@ -32,8 +34,15 @@ class Description:
         return self.reflectance or self.units == "counts"
 
     @classmethod
-    def of_header(cls, header: Header, units: Units = "counts", level: str | None = None) -> "Description":
+    def of_header(
+        cls,
+        header: Header,
+        units: Units = "counts",
+        level: str | None = None,
+        samples_kept: tuple[int, int] | None = None,
+    ) -> "Description":
         return cls(
+            samples_kept=samples_kept,
             units=units,
             wavelengths_nm=None if header.wavelengths_nm is None else tuple(header.wavelengths_nm.tolist()),
             exposure_ms=header.exposure_ms,

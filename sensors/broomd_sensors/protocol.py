@@ -200,6 +200,11 @@ def _description(header: dict[str, Any]) -> Description:
         isinstance(bad_bands, list) and all(type(band) is int and 0 <= band < MAX_BANDS for band in bad_bands)
     ):
         raise ProtocolError("field", "'bad_bands' must be a list of band numbers")
+    samples = header.get("samples_kept")
+    if samples is not None and not (
+        isinstance(samples, list) and list(map(type, samples)) == [int, int] and 0 <= samples[0] < samples[1]
+    ):
+        raise ProtocolError("field", "'samples_kept' must be [start, stop]")
     return Description(
         units=cast(Units, header["units"]),
         wavelengths_nm=None if grid is None else tuple(to_nanometres(np.array(grid, np.float64)).tolist()),
@@ -209,6 +214,7 @@ def _description(header: dict[str, Any]) -> Description:
         level=_name(header, "level"),
         bad_bands=tuple(bad_bands),
         flip_calibration=header.get("flip_calibration") is True,
+        samples_kept=None if samples is None else (samples[0], samples[1]),
         reflectance=header.get("reflectance") is True,
     )
 

@@ -39,7 +39,7 @@ def replay(
             )
             sent += len(lines.values)
             progress(sent)
-        if following and following.scan == capture.scan and following.first_line >= capture.stop_line:
+        if following and following.continues(capture):
             sender.pause()
         else:
             sender.end(max(capture.stop_line, (capture.sidecar and capture.sidecar.lines) or 0))

@@ -83,6 +83,15 @@ class Rig(Settings):
     crop: Crop = Field(default_factory=Crop)
     binning: Binning = Field(default_factory=Binning)
 
+    def crop_within(self, description: Description) -> Crop:
+        """The crop, kept inside the samples that hold data."""
+        kept, wanted = description.samples_kept, self.crop.samples
+        if kept is not None and wanted is not None and not kept[0] <= wanted[0] < wanted[1] <= kept[1]:
+            raise InputError(
+                f"only samples {list(kept)} were recorded, and crop.samples is {list(wanted)}. Narrow it"
+            )
+        return self.crop.model_copy(update={"samples": wanted or kept})
+
     def complete(self, description: Description, bands: int) -> Description:
         """Fill in from the profile what the sender or the header left unsaid."""
         profile = self.sensor.profile

@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from zmq.utils.monitor import recv_monitor_message
 
 from broomd_sensors.arrays import Array
 from broomd_sensors.description import Description, Kind
+from broomd_sensors.endpoints import connect
 from broomd_sensors.errors import InputError
 from broomd_sensors.protocol import (
     DEFAULT_LINES,
@@ -33,24 +35,17 @@ _REPEAT_START_BYTES = 64 << 20
 _CAMERA_LINGER_MS = 5000
 
 
-def connect(socket: zmq.Socket[bytes], endpoint: str) -> None:
-    socket.ipv6 = "[" in endpoint
-    try:
-        socket.connect(endpoint)
-    except zmq.ZMQError:
-        socket.close(linger=0)
-        raise InputError(f"'{endpoint}' is not an endpoint. Write it like {DEFAULT_LINES}.") from None
-
-
 class LineSender:
     """Sends one scan at a time.
 
     When the daemon cannot take more, `send` waits. A camera cannot wait: with `drop=True` the lines are
     dropped instead, counted in `dropped`, and reported by the daemon as missing.
-    `queue` messages are buffered first, also while the daemon restarts.
+    `queue` messages are buffered first, also while the daemon restarts. `key` is a file from `broomd keys`.
     """
 
-    def __init__(self, endpoint: str = DEFAULT_LINES, *, drop: bool = False, queue: int = 128) -> None:
+    def __init__(
+        self, endpoint: str = DEFAULT_LINES, *, drop: bool = False, queue: int = 128, key: Path | None = None
+    ) -> None:
         self.identity = ""
         """The `sender` of the latest scan: new for each, so that a name used again is a new scan."""
         self._paused: dict[tuple[str, Kind], str] = {}
@@ -67,7 +62,7 @@ class LineSender:
         self._bytes_since_start = 0
         self._unsent: list[Message] = []
         try:
-            connect(self._socket, endpoint)
+            connect(self._socket, endpoint, key)
         except InputError:
             self._context.destroy(linger=0)
             raise

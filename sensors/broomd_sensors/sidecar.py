@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from broomd_sensors.arrays import Array, Span
 from broomd_sensors.errors import InputError
 from broomd_sensors.protocol import Lines, Position
 
@@ -25,6 +26,18 @@ class Block(NamedTuple):
     positions: Sequence[Position] = ()
 
 
+class CameraFrame(NamedTuple):
+    """The camera's whole line, and the part of it that a cropped recording holds."""
+
+    shape: tuple[int, int]
+    bands: Span
+    samples: Span
+    wavelengths_nm: tuple[float, ...] | None
+
+    def crop(self, lines: Array) -> Array:
+        return lines[:, slice(*self.bands), slice(*self.samples)]
+
+
 @dataclass
 class Sidecar:
     scan: str
@@ -33,6 +46,7 @@ class Sidecar:
     units: str | None
     """None where no `start` said."""
     level: str | None
+    frame: CameraFrame | None = None
     blocks: list[Block] = field(default_factory=list)
     """In order. Lines in none of them are missing."""
     cuts: set[int] = field(default_factory=set)
@@ -48,14 +62,11 @@ def sidecar_path(header_path: Path) -> Path:
     return header_path.with_suffix(".lines.jsonl")
 
 
-def head_entry(scan: str, first_line: int, units: str | None, level: str | None) -> dict[str, Any]:
-    return {
-        "format_version": FORMAT_VERSION,
-        "scan": scan,
-        "first_line": first_line,
-        "units": units,
-        "level": level,
-    }
+def head_entry(
+    scan: str, first_line: int, units: str | None, level: str | None, frame: CameraFrame | None = None
+) -> dict[str, Any]:
+    stated = {"scan": scan, "first_line": first_line, "units": units, "level": level}
+    return {"format_version": FORMAT_VERSION, **stated, **({"frame": frame._asdict()} if frame else {})}
 
 
 def block_entry(lines: Lines) -> dict[str, Any]:
@@ -77,6 +88,11 @@ def read_sidecar(header_path: Path) -> Sidecar | None:
                     f"{path}: format version {head['format_version']} is not known. Upgrade broomd."
                 )
             sidecar = Sidecar(head["scan"], int(head["first_line"]), head["units"], head["level"])
+            if "frame" in head:
+                sidecar.frame = CameraFrame(
+                    **{key: value and tuple(value) for key, value in head["frame"].items()}
+                )
+            sidecar.cuts.add(sidecar.first_line)
             for entry in entries:
                 if "cut" in entry:
                     sidecar.cuts.add(int(entry["cut"]))

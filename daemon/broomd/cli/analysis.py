@@ -10,6 +10,9 @@ from broomd.cli import options
 from broomd.cli.progress import progress_bar
 from broomd_sensors.errors import InputError
 
+_REPRODUCED_WITHIN = 1e-3
+"""Another processor rounds differently, by much less."""
+
 
 def teach(
     out: Annotated[Path, typer.Option(help="Folder for the model; it must be new.")],
@@ -125,3 +128,21 @@ def detect(
         print(
             f"{out / stem}.detection.hdr: {count} object{'s' * (count != 1)}, epoch {header['epoch']}{murky}"
         )
+
+
+def reproduce(
+    folder: Annotated[Path, typer.Argument(help="A recorded scan's folder.")],
+    out: Annotated[Path | None, typer.Option(help="Also write the maps here, with pictures.")] = None,
+    user_code: Annotated[
+        bool, typer.Option("--user-code", help="Also run the Python stages that its config names.")
+    ] = False,
+) -> None:
+    """Make a recorded scan's maps again, and compare them with those that were kept."""
+    from broomd.reproduction import reproduce as differences
+
+    worst = 0.0
+    for name, difference in differences(folder, out, user_code):
+        print(f"{name}: {f'differs by up to {difference:.3g}' if difference else 'identical'}")
+        worst = max(worst, difference)
+    if worst > _REPRODUCED_WITHIN:
+        raise typer.Exit(1)

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from broomd.cli import options
 from broomd.wording import printable, scan_text
 from broomd_sensors.errors import InputError
 
@@ -29,21 +30,22 @@ class Switch(StrEnum):
     off = "off"
 
 
-def endpoint_of(key: str, named: str | None, config: Path | None) -> str:
-    """`key` is lines, results or control."""
+def reach(name: str, named: str | None, config: Path | None, key: Path | None) -> tuple[str, Path | None]:
+    """The endpoint `name`, results or control, and the key for it."""
     from broomd_sensors import protocol
 
-    if named is not None or config is None:
-        return named or getattr(protocol, f"DEFAULT_{key.upper()}")
+    if config is None:
+        return named or getattr(protocol, f"DEFAULT_{name.upper()}"), key
     from broomd.config import load_config
 
-    return getattr(load_config(config), key)
+    settings = load_config(config)
+    return named or getattr(settings, name), key or settings.client_key()
 
 
 @ctl.callback()
-def _before(config: ConfigFile = None, control: ControlAt = None) -> None:
+def _before(config: ConfigFile = None, control: ControlAt = None, key: options.Key = None) -> None:
     """The address may come before the command as well as after it."""
-    _given.update(config=config, control=control)
+    _given.update(config=config, control=control, key=key)
 
 
 def _ask(
@@ -51,9 +53,8 @@ def _ask(
 ) -> dict[str, Any]:
     from broomd.client import Control, RefusedError
 
-    with Control(
-        endpoint_of("control", control or _given["control"], config or _given["config"]), wait_s
-    ) as daemon:
+    endpoint, key = reach("control", control or _given["control"], config or _given["config"], _given["key"])
+    with Control(endpoint, wait_s, key) as daemon:
         try:
             reply = daemon.request(cmd, **arguments)
             if cmd in ("dark", "white"):  # at one line a second, and a minute for a camera that has stopped
@@ -89,7 +90,7 @@ def status(
             ("stages", ", ".join(stages) or "none"),
             ("epoch", f"{reply['epoch']}{water}{', adapting' * reply['adapting']}"),
             ("references", ", ".join(map(_reference_text, reply["references"])) or "none"),
-            ("recording", "on" if reply["recording"] else "off"),
+            ("recording", ("on" if reply["recording"] else "off") + _room_text(reply["record"])),
             ("waiting", f"{reply['cubes_waiting']} cubes"),
             *(("scan", scan_text(ledger)) for ledger in reply["scans"]),
             *(("ALARM", printable(f"{alarm['code']}: {alarm['message']}")) for alarm in reply["alarms"]),
@@ -181,6 +182,7 @@ def watch(
         str | None, typer.Option("--results", "--from", help="The daemon's results endpoint.")
     ] = None,
     config: ConfigFile = None,
+    key: options.Key = None,
 ) -> None:
     """Print or save a daemon's results as they come."""
     from itertools import islice
@@ -188,9 +190,12 @@ def watch(
     from broomd.client import Subscriber
     from broomd.watching import DEFAULT_TOPICS, Saver, describe, require_known
 
-    endpoint = endpoint_of("results", results, config)
+    endpoint, key = reach("results", results, config, key)
     require_known(topics or [])
-    with Subscriber(*(topics or DEFAULT_TOPICS), endpoint=endpoint) as subscriber, Saver(save) as saver:
+    with (
+        Subscriber(*(topics or DEFAULT_TOPICS), endpoint=endpoint, key=key) as subscriber,
+        Saver(save) as saver,
+    ):
         joined = subscriber.wait_for_daemon(3)
         print(
             f"{'Watching' if joined else 'Waiting for a daemon at'} {endpoint}", file=sys.stderr, flush=True
@@ -203,6 +208,13 @@ def watch(
                 json.dumps({"topic": message.topic, **message.header}) if as_json else describe(message),
                 flush=True,
             )
+
+
+def _room_text(record: dict[str, Any] | None) -> str:
+    if record is None:
+        return ""
+    minutes = "" if record["minutes_left"] is None else f", or {record['minutes_left']:.0f} minutes"
+    return f"; room for {record['gb_left']:.1f} GB{minutes}"
 
 
 def _reference_text(reference: dict[str, Any]) -> str:

@@ -97,6 +97,7 @@ def replay(
     counts: Annotated[
         bool, typer.Option("--counts", help="Send counts without references, for the daemon's own.")
     ] = False,
+    key: options.Key = None,
     level: Annotated[str | None, typer.Option(help="A turbidity label for these scans.")] = None,
     dark: options.Dark = None,
     white: options.White = None,
@@ -110,16 +111,19 @@ def replay(
     from broomd.config import load_config
     from broomd.delivery import deliver
     from broomd_sensors.capture import open_capture
+    from broomd_sensors.recordings import files_of_scan
 
     settings = load_config(config)
     sources = options.sources(cubes, dark, white, calibrated, listed)
-    captures = [
-        open_capture(replace(source, level=source.level or level), settings, counts) for source in sources
-    ]
+    scans = [replace(s, cube=path, level=s.level or level) for s in sources for path in files_of_scan(s.cube)]
+    # A scan's later files come with its first, so those that a glob names again are not sent twice.
+    implied = {path for source in sources for path in files_of_scan(source.cube)[1:]}
+    scans = [s for at, s in enumerate(scans) if s.cube not in implied or s not in scans[:at]]
+    captures = [open_capture(source, settings, counts) for source in scans]
     # The control endpoint is never guessed for a daemon elsewhere.
     control = control or (settings.control if to in (None, settings.lines) else None)
     with progress_bar("Sending", sum(capture.file.header.lines for capture in captures)) as show:
-        accounts = deliver(captures, to or settings.lines, control, rate, show)
+        accounts = deliver(captures, to or settings.lines, control, rate, show, key or settings.client_key())
     if control is None:
         print("Sent. With --control or --config the daemon confirms each scan.")
     for account in accounts:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from broomd.cli import analysis, control, cubes, daemon, evaluate, segmentation, simulate, water
+from broomd.cli import analysis, control, cubes, daemon, evaluate, segmentation, setup, simulate, water
 from broomd_sensors.errors import InputError
 
 app = typer.Typer(
@@ -16,6 +16,8 @@ app = typer.Typer(
 )
 for command in (
     daemon.demo,
+    setup.init,
+    setup.keys,
     daemon.run,
     daemon.check,
     cubes.replay,
@@ -29,6 +31,7 @@ for command in (
     water.train_water,
     segmentation.train_segmenter,
     segmentation.segment,
+    analysis.reproduce,
     simulate.simulate,
     evaluate.evaluate,
 ):

@@ -27,6 +27,9 @@ ConfigFile = Annotated[
 CubeList = Annotated[
     Path | None, typer.Option("--list", help="CSV with columns cube, dark, white, level, mask, sequence.")
 ]
+Key = Annotated[
+    Path | None, typer.Option("--key", help="A client's key file, for a daemon that asks for one.")
+]
 DeviceName = Annotated[
     str | None, typer.Option("--device", help="auto, cpu or cuda; instead of the config's.")
 ]

@@ -1,13 +1,15 @@
 """A scene's lines into cubes: each is corrected straight into its place."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
 from broomd.config import Config
 from broomd.cube import Origin
 from broomd.service.cube_store import CubeStore, StoredCube
+from broomd.service.glimpse import CubeInView, Glimpse
 from broomd.service.handover import Handover
 from broomd.service.ledger import Ledger, Ledgers
 from broomd.service.line_scores import BATCH_BYTES, LineScores
@@ -37,6 +39,7 @@ class Station:
     recorder: Recorder
     publisher: Publisher
     metrics: Metrics
+    glimpse: Glimpse
     line_scorers: Callable[[], Mapping[str, tuple[LineScorer, int]]]
 
     def reject(self, error: ProtocolError, scan: str | None) -> None:
@@ -46,12 +49,13 @@ class Station:
 
 @dataclass(eq=False)
 class _OpenCube:
-    path: str
+    view: CubeInView
     values: Floats
     valid: Mask
     origin: Origin
     scores: LineScores
     filled: int = 0
+    files: set[Path | None] = field(default_factory=set)
 
     @property
     def stop(self) -> int:
@@ -74,8 +78,15 @@ class Assembly:
         self._open: dict[int, _OpenCube] = {}
         self._overran = False
 
-    def add(self, lines: Lines, received_at: float) -> None:
-        """`lines` are all new, and none is settled."""
+    def cube_stop(self, index: int) -> int:
+        """Where the cube of line `index` ends, or the stretch outside the crop in which it lies."""
+        if index < self._anchor:
+            return self._anchor
+        stop = index - (index - self._anchor) % self._cube_lines + self._cube_lines
+        return min(stop, self._crop[1]) if index < self._crop[1] else stop
+
+    def add(self, lines: Lines, received_at: float, recorded_in: Path | None) -> None:
+        """`lines` are all new, none is settled, and they end by `cube_stop` of the first."""
         ledger, (low, high) = self._ledger, self._crop
         index, stop = max(lines.index, low), min(lines.stop, high)
         if cropped := len(lines.values) - max(stop - index, 0):
@@ -88,6 +99,8 @@ class Assembly:
             cube.valid[rows] = self.correction.apply(part.values, cube.values[rows])[1]
             cube.origin.stamp(part)
             cube.filled += len(part.values)
+            cube.files.add(recorded_in)
+            cube.view.rows = max(cube.view.rows, rows.stop)
             ledger.processed += len(part.values)
             self._station.metrics.lines_processed.inc(len(part.values))
             cube.scores.add(rows.start, rows.stop, received_at, part.t_ns[0] if part.t_ns else None)
@@ -126,7 +139,8 @@ class Assembly:
         scores = LineScores(
             values, valid, window.wavelengths_nm, origin.header(), scorers, station.publisher, station.metrics
         )
-        self._open[first] = cube = _OpenCube(buffer.path, values, valid, origin, scores)
+        station.glimpse.open = CubeInView(buffer, buffer.serial, shape, valid, window.wavelengths_nm, origin)
+        self._open[first] = cube = _OpenCube(station.glimpse.open, values, valid, origin, scores)
         return cube
 
     def _close_ripe(self, reached: int) -> None:
@@ -144,13 +158,18 @@ class Assembly:
         cube.scores.flush()
         stop = min(stop, cube.stop)
         station.ledgers.settle(ledger, first)  # wholly missing cubes are reported, not built
-        origin = replace(cube.origin, missing_lines=tuple(station.ledgers.settle(ledger, stop)))
+        file = cube.files.pop() if len(cube.files) == 1 else None
+        gaps = tuple(station.ledgers.settle(ledger, stop))
+        origin = replace(cube.origin, missing_lines=gaps, recorded_in=None if file is None else str(file))
+        cube.view.rows, station.glimpse.last = stop - first, cube.view
+        if station.glimpse.open is cube.view:
+            station.glimpse.open = None
         valid = cube.valid[: stop - first]
         ledger.cubes += 1
         station.metrics.cubes.inc()
         station.metrics.invalid_pixels.inc(int(np.count_nonzero(~valid)))
         stored = StoredCube(
-            cube.path, cube.values.shape[1], valid, self.correction.window.wavelengths_nm, origin
+            cube.view.buffer.path, cube.values.shape[1], valid, self.correction.window.wavelengths_nm, origin
         )
         station.store.seal(stored)
         station.handover.add(stored, ledger, self.correction.repaired_elements())

@@ -1,6 +1,7 @@
 """Everything that could stop the daemon at its start or at its first scan, tried beforehand."""
 
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from broomd.analyst import Analyst
 from broomd.config import Config, load_config
 from broomd.jobs import Failure, Prepare, Prepared
+from broomd.keys import clients, http_token
 from broomd.service.reference_store import configured_references
 from broomd.service.sockets import bind_sockets, lock_state
 from broomd.state_files import require_writable
@@ -19,8 +21,8 @@ from broomd_sensors.description import Description
 from broomd_sensors.errors import InputError
 from broomd_sensors.window import Window, make_window
 
-_PROCESSES_GB = 0.9
-"""The three processes and their queues, without cubes."""
+_PROCESSES_GB = 1.0
+"""The four processes and their queues, without cubes."""
 
 
 def checks(path: Path) -> Iterator[tuple[str, str]]:
@@ -52,7 +54,10 @@ def checks(path: Path) -> Iterator[tuple[str, str]]:
     )
     yield "memory", _memory(config, window, path)
     with ExitStack() as stack:
-        bind_sockets(config, stack)
+        bind_sockets(config, stack, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        if config.keys is not None:
+            http_token(config.keys)
+            yield "keys", f"{', '.join(clients(config.keys))} may connect"
         yield "ports", f"{config.lines}, {config.results}, {config.control} and {config.http} are free"
         if config.state_dir.exists():
             lock_state(config, stack)

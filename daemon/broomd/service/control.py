@@ -2,13 +2,21 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
 import zmq
 
 from broomd_sensors.arrays import Array
 from broomd_sensors.errors import InputError
-from broomd_sensors.protocol import MAX_NAME_CHARACTERS, ProtocolError, pack_header, unpack_header
+from broomd_sensors.protocol import (
+    MAX_NAME_CHARACTERS,
+    ProtocolError,
+    array_fields,
+    pack_header,
+    unpack_header,
+)
 
 if TYPE_CHECKING:
     from broomd.service.wiring import Service
@@ -34,7 +42,17 @@ class Control:
             "record": self._record,
             "epoch": self._epoch,
             "rollback": self._rollback,
-            "reload": lambda request, reply: service.reload(lambda error: reply({}, error=error)),
+            "reload": lambda request, reply: service.reloader.reload(lambda error: reply({}, error=error)),
+            "use_model": lambda request, reply: service.reloader.use_model(
+                Path(_field(request, "model", str) or ""), lambda error: reply({}, error=error)
+            ),
+            "metrics": lambda request, reply: reply({"text": service.metrics_text()}),
+            "raw_line": lambda request, reply: reply(
+                *service.station.glimpse.raw_line(service.station.config)
+            ),
+            "cube": lambda request, reply: reply(
+                *service.station.glimpse.cube(_field(request, "which", str))
+            ),
         }
 
     def serve(self) -> None:
@@ -48,8 +66,11 @@ class Control:
     def _answer(self, envelope: list[bytes], body: bytes) -> None:
         def reply(answer: dict[str, Any], array: Array | None = None, error: str | None = None) -> None:
             header = answer | {"ok": True} if error is None else {"ok": False, "error": error}
-            frames: list[Any] = [*envelope, pack_header(header)]
-            self._socket.send_multipart(frames if array is None else [*frames, array.data])
+            if array is None:
+                self._socket.send_multipart([*envelope, pack_header(header)])
+            else:
+                content = np.ascontiguousarray(array).data.cast("B") if array.size else b""
+                self._socket.send_multipart([*envelope, pack_header(header | array_fields(array)), content])
 
         try:
             request = unpack_header(body)
@@ -57,7 +78,7 @@ class Control:
             if not isinstance(command, str) or command not in self._commands:
                 raise InputError(f"'cmd' must be one of {', '.join(self._commands)}.")
             self._commands[command](request, reply)
-        except (InputError, ProtocolError, OSError) as error:
+        except (InputError, ProtocolError, OSError, ValueError) as error:
             reply({}, error=str(error))
 
     def _scan_status(self, request: dict[str, Any], reply: Reply) -> None:
@@ -101,7 +122,7 @@ class Control:
         station.publisher.clear("recording_failed")
         if not on:
             self._service.intake.stop_recording()
-        reply({"recording": on, "dir": station.recorder.folder})
+        reply({"recording": on, **(station.recorder.status() or {})})
 
     def _epoch(self, request: dict[str, Any], reply: Reply) -> None:
         self._service.dispatch.pipeline.taught_epochs().request()

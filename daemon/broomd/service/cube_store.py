@@ -60,6 +60,8 @@ class Buffer:
     memory: mmap.mmap | None
     descriptor: int | None = None
     """Of an anonymous memory file, which no crash can leave behind; None on disk."""
+    serial: int = 0
+    """New for each cube that it holds, and 0 once it holds none."""
 
     def array(self, shape: tuple[int, ...]) -> Floats:
         assert self.memory is not None
@@ -72,7 +74,7 @@ class CubeStore:
         self._folder, self._outlet = folder, outlet
         self._free: list[Buffer] = []
         self._used: dict[str, Buffer] = {}
-        self._sealed = 0
+        self._sealed = self._serial = 0
         self._last_size = 0
         self._disk_failed = False
         self.has_room = True
@@ -84,8 +86,16 @@ class CubeStore:
 
     def take(self, size: int) -> Buffer:
         self._last_size = size
-        buffer = next((free for free in self._free if size <= free.size <= 2 * size), None)
-        if buffer is not None:
+        fitting = [free for free in self._free if size <= free.size <= 2 * size]
+        buffer = min(fitting, key=lambda free: free.serial, default=None)
+        # The newest cube stays for the page to show, while there is room for one more.
+        if (
+            buffer is not None
+            and buffer.serial == self._serial
+            and self._fits_memory(size + buffer.size, also=1)
+        ):
+            buffer = _anonymous(size)
+        elif buffer is not None:
             self._free.remove(buffer)
         else:
             for free in self._free:
@@ -93,6 +103,7 @@ class CubeStore:
             self._free.clear()
             on_disk = not self._fits_memory(size) and self.settings.spool_gb > 0
             buffer = (self._file(size) if on_disk else None) or _anonymous(size)
+        self._serial = buffer.serial = self._serial + 1
         self._used[buffer.path] = buffer
         self._reckon()
         return buffer
@@ -111,6 +122,7 @@ class CubeStore:
         self._sealed -= 1
         self._disk_failed = False
         if buffer.descriptor is None:
+            buffer.serial = 0
             Path(buffer.path).with_suffix(".npz").unlink(missing_ok=True)
             Path(buffer.path).unlink(missing_ok=True)
         elif self._fits_memory(buffer.size + sum(free.size for free in self._free)):
@@ -160,9 +172,9 @@ class CubeStore:
                 path.unlink()
         return cubes
 
-    def _fits_memory(self, size: int) -> bool:
+    def _fits_memory(self, size: int, also: int = 0) -> bool:
         pooled = [buffer.size for buffer in self._used.values() if buffer.descriptor is not None]
-        return not pooled or (
+        return not (pooled or also) or (
             len(pooled) < _MAX_POOLED and sum(pooled) + size <= self.settings.memory_gb * 1e9
         )
 
@@ -200,6 +212,7 @@ def _anonymous(size: int) -> Buffer:
 
 def _discard(buffer: Buffer) -> None:
     assert buffer.descriptor is not None
+    buffer.serial = 0
     os.ftruncate(buffer.descriptor, 0)  # frees the pages even if an idle worker still maps them
     os.close(buffer.descriptor)
 

@@ -2,14 +2,13 @@
 
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 from broomd.config import Config
-from broomd.jobs import Failure, HeldCube, Prepare, Prepared, RunStage
+from broomd.jobs import Failure, Prepare, Prepared, RunStage
 from broomd.pipeline import Pipeline
+from broomd.service.assembly import Station
 from broomd.service.journal import Journal
-from broomd.service.metrics import Metrics
-from broomd.service.publisher import Publisher
+from broomd.service.keeper import Keeper
 from broomd.service.worker import Worker
 from broomd_sensors.errors import InputError
 
@@ -38,16 +37,22 @@ class Dispatch:
     def __init__(
         self,
         candidate: Candidate,
-        release: Callable[[HeldCube], None],
+        station: Station,
         journal: Journal,
-        publisher: Publisher,
-        metrics: Metrics,
         wake: Callable[[], None],
     ) -> None:
         config = self._config = candidate.config
-        self._publisher, self._metrics = publisher, metrics
-        epochs_root: Path = config.state_dir / "epochs"
-        self.pipeline = Pipeline(config, epochs_root, publisher, release, True, journal.last_object_id + 1)
+        self._publisher, self._metrics = station.publisher, station.metrics
+        metrics, keeper = station.metrics, Keeper(config, station.recorder)
+        self.pipeline = Pipeline(
+            config,
+            config.state_dir / "epochs",
+            station.publisher,
+            station.handover.release,
+            provisional=True,
+            next_object_id=journal.last_object_id + 1,
+            keep=keeper.keep,
+        )
         self.providers: dict[str, str] | None = None
         """None until the weights in use are loaded."""
         self._cubes = candidate.worker

@@ -84,7 +84,7 @@ class Intake:
 
     def stop_recording(self) -> None:
         for scan in self._live.values():
-            scan.stop_recording()
+            scan.files.stop()
 
     def stop(self) -> None:
         for key in list(self._unannounced):

@@ -2,21 +2,18 @@
 
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from broomd.outlet import Outlet
 from broomd.service.journal import Journal
 from broomd.service.metrics import Metrics
+from broomd.service.recording import Recording
 from broomd_sensors.arrays import Span
 from broomd_sensors.description import Kind
 from broomd_sensors.spans import Spans, count
 
 _MAX_LISTED_GAPS = 1000
 _MAX_SCANS = 1000
-
-
-class Closing(Protocol):
-    closed: bool
 
 
 @dataclass(eq=False)
@@ -41,7 +38,7 @@ class Ledger:
     seen: Spans = field(default_factory=Spans)
     waiting: deque[dict[str, Any]] = field(default_factory=deque)
     """For each cube not yet analysed, the account as it stood at the cube's end."""
-    recordings: list[Closing] = field(default_factory=list)
+    recordings: list[Recording] = field(default_factory=list)
 
     def status(self) -> dict[str, Any]:
         writing = self.state == "ended" and not all(part.closed for part in self.recordings)

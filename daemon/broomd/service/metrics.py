@@ -42,7 +42,7 @@ class Metrics:
         self.alarms_raised = counter("alarms", "Alarms raised.", "code")
         self.restarts = counter("worker_restarts", "Worker processes that died or were killed.", "worker")
         self.adaptations = counter("adaptations", "Epochs, by their outcome.", "outcome")
-        self.recorded_bytes = counter("recorded_bytes", "Raw data written.")
+        self.recorded_bytes = counter("recorded_bytes", "Raw data and results written.")
         self.stage_seconds = histogram(
             "stage_seconds", "Time of a stage on a cube.", _STAGE_BUCKETS_S, "stage"
         )
@@ -54,6 +54,7 @@ class Metrics:
         self.cubes_waiting = gauge("cubes_waiting", "Cubes that are owed results.")
         self.ready = gauge("ready", "1 while /readyz passes.")
         self.recording = gauge("recording", "1 while raw lines are recorded.")
+        self.recording_left = gauge("recording_left_seconds", "Until the disk or the budget is full.")
         self.alarm_active = gauge("alarm_active", "1 while an alarm is active.", "code")
         self.provider = gauge(
             "provider_info", "The ONNX Runtime provider that a stage uses.", "stage", "provider"
@@ -77,6 +78,12 @@ class Metrics:
         for labelled, values in ((self.rejected, REJECTIONS), (self.adaptations, _OUTCOMES)):
             for value in values:  # a series that begins at 1 hides its first rise from rate()
                 labelled.labels(value)
+
+    @staticmethod
+    def total(counter: Counter) -> int:
+        """Over all its labels."""
+        samples = (sample for family in counter.collect() for sample in family.samples)
+        return int(sum(sample.value for sample in samples if sample.name.endswith("_total")))
 
     def observe(self, topic: str, header: dict[str, Any]) -> None:
         """Whatever is published about cubes and epochs is counted from its header."""

@@ -16,11 +16,18 @@ from broomd_sensors.protocol import array_fields, pack_header
 
 _ALARM_S = 60.0
 """An alarm is active this long after its last cause, so that a scrape or a glance cannot miss it."""
-_LASTING = ("no_reflectance", "dark_refused", "white_refused", "recording_failed", "reading_paused")
+_LASTING = (
+    "no_reflectance",
+    "dark_refused",
+    "white_refused",
+    "recording_failed",
+    "recording_low",
+    "reading_paused",
+)
 """These describe a state, and last until it ends."""
 _REPEAT_S = 1.0
 """A flood of one alarm is published this often, with a count."""
-_NOT_LOGGED = ("v", "run", "seq", "cursor", "published_ns", "missing_lines", "sender")
+_NOT_LOGGED = ("level", "v", "run", "seq", "cursor", "published_ns", "missing_lines", "sender")
 
 log = structlog.get_logger()
 

@@ -1,83 +1,69 @@
-"""Raw recording to ENVI, on a thread of its own behind a bounded queue."""
+"""The thread that writes recordings and their results, behind a bounded queue and within a disk budget."""
 
-import json
-import os
+import math
 import queue
 import shutil
 import threading
 import time
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from io import BufferedWriter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from broomd.config import RecordSettings
 from broomd.service.metrics import Metrics
+from broomd.service.recording import Recording, mend_unfinished
 from broomd.state_files import require_writable
 from broomd.wording import safe_name
-from broomd_sensors.arrays import Array
-from broomd_sensors.description import Description, Kind
-from broomd_sensors.envi.writer import write_envi, write_header
+from broomd_sensors.description import Kind
 from broomd_sensors.errors import InputError
 from broomd_sensors.protocol import Lines
-from broomd_sensors.references import ReferenceSet
-from broomd_sensors.sidecar import block_entry, head_entry, sidecar_path
 
 _QUEUE_BYTES = 256 << 20
 """A second of the fastest camera, which covers a sync."""
 _SYNC_S = 1.0
 _RESERVE_BYTES = 256 << 20
 """Left free, so that the daemon's state can still be written on the same disk."""
-
-
-@dataclass(eq=False)
-class Recording:
-    """One file of a scan. Line `first_line` + i of the scan is line i of the file; lost lines are zeros."""
-
-    scan: str
-    kind: Kind
-    description: Description | None
-    first_line: int
-    references: ReferenceSet
-    previous: "Recording | None"
-    """The scan's file before this one."""
-    closed: bool = False
-    failed: bool = False
-    path: Path | None = None
-    number: int = 1
-    shape: tuple[int, ...] = (0, 0, 0)
-    dtype: np.dtype[Any] = field(default_factory=lambda: np.dtype("u2"))
-    files: tuple[BufferedWriter, ...] = ()
-    unlogged: list[dict[str, Any]] = field(default_factory=list)
+_RATE_SYNCS = 30
+"""The rate of recording is averaged over this many seconds."""
 
 
 class Recorder:
     def __init__(self, settings: RecordSettings | None, metrics: Metrics) -> None:
-        self._metrics = metrics
-        self._queue: queue.SimpleQueue[tuple[Recording, Lines | dict[str, Any] | None] | None] = (
-            queue.SimpleQueue()
-        )
-        self._bytes_in = self._bytes_out = 0
-        self._open: set[Recording] = set()
         self.fault: str | None = None
         """Why recording stopped, for the service to report."""
         self.enabled = False
+        self.bytes_per_s: float | None = None
+        """While lines were last being written."""
+        self.writing = False
+        self._metrics = metrics
+        self._queue: queue.SimpleQueue[tuple[Callable[[], None], int] | None] = queue.SimpleQueue()
+        self._bytes_in = self._bytes_out = self._written = 0
+        self._limit: float = 0
+        """What `_written` may reach."""
+        self._budget_limit: float = math.inf
+        self._history: deque[tuple[float, int]] = deque(maxlen=_RATE_SYNCS)
+        self._open: set[Recording] = set()
+        self._folders: deque[Path] = deque(maxlen=1000)
+        if settings is not None:
+            mend_unfinished(settings.dir)
         self.configure(settings)
         self._thread = threading.Thread(target=self._serve, name="recorder", daemon=True)
         self._thread.start()
 
     def configure(self, settings: RecordSettings | None) -> None:
-        self.folder = settings.dir if settings else None
+        if settings is not None:
+            require_writable(settings.dir, "record.dir")
+        self.settings = settings
         self.switch(settings is not None and settings.enabled)
 
     def switch(self, on: bool) -> None:
-        if on and self.folder is None:
+        if on and self.settings is None:
             raise InputError("there is nowhere to record to. Set record.dir in the config.")
-        if on and self.folder is not None:
-            require_writable(self.folder, "record.dir")
+        if self.settings is not None:
+            self._queue.put((partial(self._take_stock, self.settings), 0))
         self.enabled = on
 
     @property
@@ -88,19 +74,58 @@ class Recorder:
     def has_room(self) -> bool:
         return self.queued_bytes < _QUEUE_BYTES
 
+    @property
+    def minutes_left(self) -> float | None:
+        """At the last rate of recording; None until there has been one."""
+        return max(self._limit - self._written, 0) / self.bytes_per_s / 60 if self.bytes_per_s else None
+
+    def status(self) -> dict[str, Any] | None:
+        if self.settings is None:
+            return None
+        gb_left = max(self._limit - self._written, 0) / 1e9
+        return {"dir": self.settings.dir, "gb_left": gb_left, "minutes_left": self.minutes_left}
+
+    def new_folder(self, scan: str, kind: Kind) -> Path:
+        """An unused one, named for the time and the scan. The thread makes it."""
+        assert self.settings is not None
+        parent = self.settings.dir if kind == "scene" else self.settings.dir / "references" / kind
+        stem = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}_{safe_name(scan)}"
+        folders = (parent / (stem if n == 1 else f"{stem}-{n}") for n in range(1, 1 << 30))
+        self._folders.append(
+            next(path for path in folders if path not in self._folders and not path.exists())
+        )
+        return self._folders[-1]
+
     def write(self, recording: Recording, lines: Lines) -> None:
-        self._bytes_in += lines.values.nbytes
-        self._queue.put((recording, lines))
+        def append() -> None:
+            self._spend(recording.kept(lines.values).nbytes)
+            self._open.add(recording)
+            recording.append(lines)
+
+        self._submit(partial(self._on, recording, append), lines.values.nbytes)
 
     def note(self, recording: Recording, entry: dict[str, Any]) -> None:
-        self._queue.put((recording, entry))
+        self._submit(partial(self._on, recording, partial(recording.log, entry)))
 
     def finish(self, recording: Recording) -> None:
-        self._queue.put((recording, None))
+        self._submit(partial(self._on, recording, partial(self._close, recording)))
+
+    def keep(self, write: Callable[[], None], size: int) -> None:
+        """Write about `size` bytes of results."""
+
+        def spend_and_write() -> None:
+            self._spend(size)
+            write()
+
+        self._submit(spend_and_write, size)
 
     def close(self) -> None:
         self._queue.put(None)
         self._thread.join()
+
+    def _submit(self, work: Callable[[], None], size: int = 0) -> None:
+        self._bytes_in += size
+        self._queue.put((work, size))
 
     def _serve(self) -> None:
         sync_at = time.monotonic() + _SYNC_S
@@ -108,101 +133,63 @@ class Recorder:
             with suppress(queue.Empty):
                 if (item := self._queue.get(timeout=_SYNC_S)) is None:
                     return
-                self._do(*item)
+                self._attempt(item[0])
+                self._bytes_out += item[1]
                 del item  # and with it the message's frame
-            if time.monotonic() >= sync_at:
+            if (now := time.monotonic()) >= sync_at:
                 for recording in list(self._open):
-                    self._do(recording, {})
+                    self._attempt(partial(self._on, recording, recording.sync))
+                self._attempt(partial(self._measure, now))
                 sync_at = time.monotonic() + _SYNC_S
 
-    def _do(self, recording: Recording, work: Lines | dict[str, Any] | None) -> None:
-        """Write lines; or log an entry, which may be empty, and sync; or, for None, close."""
+    def _attempt(self, work: Callable[[], None]) -> None:
         try:
-            if recording.failed:
-                pass
-            elif isinstance(work, Lines):
-                self._append(recording, work)
-            elif recording.files:
-                recording.unlogged += [work] if work else []
-                _sync(recording)
-                _require_space(recording)
-        except OSError as error:
-            recording.failed, self.enabled = True, False
-            self.fault = f"recording stopped: {error}. Make room, then run `broomd ctl record on`"
+            work()
+        except Exception as error:  # if this thread died its queue would fill, and analysis would stop too
+            self.enabled = False
+            self.fault = f"recording stopped: {error}. Once that is mended, run `broomd ctl record on`"
+
+    def _on(self, recording: Recording, work: Callable[[], None]) -> None:
+        try:
+            if not recording.failed:
+                work()
+        except Exception:
+            recording.failed = True
             with suppress(OSError):
-                _sync(recording)
-        if isinstance(work, Lines):
-            self._bytes_out += work.values.nbytes
-        if work is None or recording.failed:
-            for file in recording.files:
-                with suppress(OSError):
-                    file.close()
-            self._open.discard(recording)
-            recording.files, recording.references, recording.closed = (), ReferenceSet(), True
+                self._close(recording)
+            raise
 
-    def _append(self, recording: Recording, lines: Lines) -> None:
-        if not recording.files:
-            assert self.folder is not None
-            _create(recording, self.folder, lines.values)
-            self._open.add(recording)
-        data = recording.files[0]
-        data.seek((lines.index - recording.first_line) * lines.values[0].nbytes)
-        data.write(np.ascontiguousarray(lines.values, recording.dtype).data)
-        recording.shape = (
-            max(recording.shape[0], lines.stop - recording.first_line),
-            *lines.values.shape[1:],
-        )
-        recording.unlogged.append(block_entry(lines))
-        self._metrics.recorded_bytes.inc(lines.values.nbytes)
+    def _close(self, recording: Recording) -> None:
+        self._open.discard(recording)
+        recording.close()
 
+    def _spend(self, size: int) -> None:
+        if self._written + size > self._limit:
+            raise OSError(
+                "record.budget_gb is used up" if self._limit == self._budget_limit else "the disk is full"
+            )
+        self._written += size
+        self._metrics.recorded_bytes.inc(size)
 
-def _create(recording: Recording, root: Path, values: Array) -> None:
-    name, previous = safe_name(recording.scan), recording.previous
-    if previous is not None and previous.path is not None:
-        folder, recording.number = previous.path.parent, previous.number + 1
-        name += f"_{recording.number:03d}"
-    else:
-        parent = root if recording.kind == "scene" else root / "references" / recording.kind
-        stem = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}_{name}"
-        folder = next(
-            path for n in range(1, 1 << 30) if not (path := parent / f"{stem}{f'-{n}' * (n > 1)}").exists()
-        )
-        folder.mkdir(parents=True)
-    recording.path, recording.dtype = folder / f"{name}.hdr", values.dtype.newbyteorder("<")
-    _require_space(recording)
-    references = recording.references
-    for prefix, reference in zip(
-        ("WHITEREF", "DARKREF", "WHITEDARKREF"), (references.white, *references.darks), strict=False
-    ):
-        if reference is not None:
-            stated = _stated(reference.description, len(reference.mean))
-            write_envi(folder / f"{prefix}_{name}.hdr", reference.mean[None], *stated)
-    recording.files = (recording.path.with_suffix(".raw").open("xb"), sidecar_path(recording.path).open("xb"))
-    units, level = (getattr(recording.description, key, None) for key in ("units", "level"))
-    recording.unlogged.insert(0, head_entry(recording.scan, recording.first_line, units, level))
+    def _take_stock(self, settings: RecordSettings) -> None:
+        """Again at each switch, since the operator may have moved scans away."""
+        settings.dir.mkdir(parents=True, exist_ok=True)
+        self._budget_limit = math.inf
+        if settings.budget_gb is not None:
+            used = sum(512 * path.lstat().st_blocks for path in settings.dir.rglob("*"))
+            self._budget_limit = self._written + settings.budget_gb * 1e9 - used
+        self._measure(time.monotonic())
 
-
-def _stated(description: Description, bands: int) -> tuple[Array | None, dict[str, object]]:
-    grid_nm = None if description.wavelengths_nm is None else np.array(description.wavelengths_nm)
-    return grid_nm, description.header_fields(bands)
-
-
-def _sync(recording: Recording) -> None:
-    """The data, then its log, then the header, so that neither claims a line that is not on disk."""
-    if not recording.unlogged or recording.path is None or not recording.files:
-        return
-    data, log = recording.files
-    data.flush()
-    os.fdatasync(data.fileno())
-    os.posix_fadvise(data.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # or a long scan would fill the page cache
-    entries, recording.unlogged = recording.unlogged, []
-    log.write("".join(json.dumps(entry) + "\n" for entry in entries).encode())
-    log.flush()
-    os.fdatasync(log.fileno())
-    stated = _stated(recording.description or Description(), recording.shape[1])
-    write_header(recording.path, recording.shape, recording.dtype, *stated)
-
-
-def _require_space(recording: Recording) -> None:
-    if recording.path is not None and shutil.disk_usage(recording.path.parent).free < _RESERVE_BYTES:
-        raise OSError(f"less than {_RESERVE_BYTES >> 20} MiB is free under {recording.path.parent.parent}")
+    def _measure(self, now: float) -> None:
+        if self.settings is None:
+            return
+        with suppress(FileNotFoundError):  # moved away whole; the next scan makes it again
+            free = shutil.disk_usage(self.settings.dir).free - _RESERVE_BYTES
+            self._limit = min(self._written + free, self._budget_limit)
+        history = self._history
+        self.writing = bool(history) and self._written > history[-1][1]
+        if self.writing:
+            self.bytes_per_s = (self._written - history[0][1]) / max(now - history[0][0], _SYNC_S)
+        elif history and self._written == history[0][1]:
+            history.clear()  # idle for the whole window, so the next scan's rate starts from its first line
+        history.append((now, self._written))

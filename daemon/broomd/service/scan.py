@@ -1,10 +1,8 @@
 """One scan as it comes in: which of its lines count, and where they go."""
 
-from contextlib import suppress
-
 from broomd.service.assembly import REORDER_LINES, Assembly, Station
 from broomd.service.ledger import Ledger
-from broomd.service.recorder import Recording
+from broomd.service.scan_files import ScanFiles
 from broomd_sensors.correction import make_correction
 from broomd_sensors.description import Description
 from broomd_sensors.errors import InputError
@@ -27,8 +25,7 @@ class Scan:
         self._averager = None if ledger.kind == "scene" else Averager(ledger.kind, station.config)
         self._assembly: Assembly | None = None
         self._fitted_to: ReferenceSet | None = None
-        self._recording: Recording | None = None
-        self._recorded: Recording | None = None
+        self.files = ScanFiles(station, ledger)
 
     def describe(self, description: Description) -> None:
         """A repeated `start` may bring a new exposure or level, under which the scan goes on."""
@@ -40,6 +37,7 @@ class Scan:
 
     def add(self, lines: Lines, received_at: float) -> None:
         self._check_geometry(lines)
+        self._station.glimpse.raw = lines, self.description
         if self._jump is not None:
             reach = self._station.config.cube.lines
             jump = self._jump[0]
@@ -60,8 +58,7 @@ class Scan:
         stop = max(stop or 0, self.ledger.highest)
         if self._assembly is not None:
             self._assembly.cut(stop)
-        if self._recording is not None:
-            self._station.recorder.note(self._recording, {"cut": stop})
+        self.files.note(cut=stop)
         self._station.ledgers.settle(self.ledger, stop)
         self.last_line_at = None
 
@@ -70,19 +67,13 @@ class Scan:
         if self._averager is None:
             self.cut()
         self._assembly = self._fitted_to = None
-        self.stop_recording()
-
-    def stop_recording(self) -> None:
-        if self._recording is not None:
-            self._station.recorder.finish(self._recording)
-            self._recording = None
+        self.files.stop()
 
     def end(self, produced: int) -> None:
         if self._jump is not None:
             self._resolve_jump(self._jump[0].stop <= produced)
         self.cut(produced)
-        if self._recording is not None:
-            self._station.recorder.note(self._recording, {"end": self.ledger.highest})
+        self.files.note(end=self.ledger.highest)
         if self._averager is not None:
             self._conclude_reference(self._averager)
         self._close("ended")
@@ -97,14 +88,14 @@ class Scan:
         self._close("interrupted")
 
     def _close(self, state: str) -> None:
-        self.stop_recording()
+        self.files.stop()
         self._assembly = self._fitted_to = None
         self._station.ledgers.close(self.ledger, state)
         if self._averager is None:
             self._station.handover.end_scan(self.ledger.scan)
 
     def _check_geometry(self, lines: Lines) -> None:
-        geometry = (*lines.values.shape[1:], lines.values.dtype.name)
+        geometry = (*lines.values.shape[1:], lines.values.dtype.str)
         if geometry == self._geometry:
             return
         if self._geometry is not None:
@@ -130,7 +121,7 @@ class Scan:
             )
             return
         if lines.index - self.ledger.highest > self._station.config.cube.lines:
-            self.stop_recording()  # a new file, not one with a hole of any size
+            self.files.stop()  # a new file, not one with a hole of any size
         self._take(lines, received_at)
 
     def _take(self, lines: Lines, received_at: float) -> None:
@@ -142,10 +133,13 @@ class Scan:
             if self._fitted_to is not self._station.references.current and not self.diverted:
                 self._fit(lines)
         for start, stop in fresh:
-            ledger.seen.add(start, stop)
-            ledger.highest = max(ledger.highest, stop)
             self._station.metrics.lines_received.inc(stop - start)
-            self._place(lines.part(start, stop), received_at)
+            while start < stop:
+                reach = min(stop, self._assembly.cube_stop(start)) if self._assembly else stop
+                ledger.seen.add(start, reach)
+                ledger.highest = max(ledger.highest, reach)
+                self._place(lines.part(start, reach), received_at)
+                start = reach
         if fresh != [(lines.index, lines.stop)]:
             if lines.index < ledger.settled and not fresh:
                 raise ProtocolError("late", f"line {lines.index} came after its cube had closed")
@@ -158,15 +152,14 @@ class Scan:
             station.metrics.lines_cropped.inc(count)
             station.ledgers.settle(ledger, ledger.highest)
             return
-        if station.recorder.enabled:
-            self._record(lines)
+        file = self.files.write(lines, self.description, self._assembly) if station.recorder.enabled else None
         if self._averager is not None:
             self._averager.add(lines.index, lines.values)
             ledger.processed += count
             return
         self.last_line_at = received_at
         if self._assembly is not None:
-            self._assembly.add(lines, received_at)
+            self._assembly.add(lines, received_at, file)
         else:
             ledger.uncorrected += count
             station.ledgers.lose(ledger, [(lines.index, lines.stop)])
@@ -197,23 +190,6 @@ class Scan:
         else:
             self._assembly = Assembly(station, self.ledger, self.description, correction)
             station.publisher.clear("no_reflectance")
-
-    def _record(self, lines: Lines) -> None:
-        station, ledger, recording = self._station, self.ledger, self._recording
-        if recording is not None and (recording.failed or lines.index < recording.first_line):
-            self.stop_recording()
-        if self._recording is None:
-            description = self.description
-            with suppress(InputError):  # the raw lines are worth keeping under any profile
-                description = description and station.config.complete(description, lines.values.shape[1])
-            near = lines.index - ledger.settled <= station.config.cube.lines
-            references = self._assembly.correction.references if self._assembly else ReferenceSet()
-            first_line = ledger.settled if near else lines.index
-            self._recording = self._recorded = Recording(
-                ledger.scan, ledger.kind, description, first_line, references, self._recorded
-            )
-            ledger.recordings.append(self._recording)
-        station.recorder.write(self._recording, lines)
 
     def _conclude_reference(self, averager: Averager) -> None:
         ledger = self.ledger

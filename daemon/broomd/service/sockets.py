@@ -1,14 +1,19 @@
 """Claiming the daemon's ports and its state folder."""
 
 import fcntl
+import os
 import socket
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 
 import zmq
+from zmq.auth.thread import ThreadAuthenticator
 
 from broomd.config import Config, host_and_port
+from broomd.keys import clients
 from broomd.state_files import require_writable
+from broomd_sensors.endpoints import read_key
 from broomd_sensors.errors import InputError
 from broomd_sensors.protocol import MAX_ARRAY_BYTES, MAX_HEADER_BYTES
 
@@ -24,6 +29,19 @@ class Sockets:
     results: zmq.Socket[bytes]
     control: zmq.Socket[bytes]
     http: socket.socket
+    private_results: str
+    private_control: str
+    """The same sockets for the web process, in a folder that only this user can enter."""
+
+
+class _Listed:
+    """Reads the list at each handshake, so that adding or revoking a client needs no restart."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def callback(self, domain: str, key: bytes) -> bool:
+        return key in clients(self._folder).values()
 
 
 def lock_state(config: Config, stack: ExitStack) -> None:
@@ -38,15 +56,32 @@ def lock_state(config: Config, stack: ExitStack) -> None:
         ) from None
 
 
-def bind_sockets(config: Config, stack: ExitStack) -> Sockets:
+def bind_sockets(config: Config, stack: ExitStack, private_in: Path) -> Sockets:
+    if fault := config.exposed():
+        raise InputError(fault)
     context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
     stack.callback(context.destroy)
+    if config.keys is not None:
+        (secret,) = read_key(config.keys / "server.key", "secret")
+        # CURVE alone would admit anyone who knows the server's public key.
+        authenticator = ThreadAuthenticator(context)
+        authenticator.start()
+        stack.callback(authenticator.stop)
+        authenticator.configure_curve_callback("*", _Listed(config.keys))
+    (private_in / "private").mkdir(mode=0o700, exist_ok=True)
+    folder = os.open(private_in / "private", os.O_RDONLY)
+    stack.callback(os.close, folder)
+    private = f"ipc:///proc/{os.getpid()}/fd/{folder}/"  # a socket's own path may be 107 bytes at most
 
     def bound(key: str, kind: int, **options: int) -> zmq.Socket[bytes]:
         endpoint, made = getattr(config, key), context.socket(kind)
         stack.callback(made.close)
         for name, value in ({"linger": 0, "ipv6": int("[" in endpoint)} | options).items():
             setattr(made, name, value)
+        if key != "lines":
+            made.bind(private + key)  # each bind keeps the options that it was made under
+        if config.keys is not None:
+            made.curve_server, made.curve_secretkey = True, secret
         if endpoint.startswith("ipc://"):  # ZeroMQ would take over another daemon's socket without a word
             with socket.socket(socket.AF_UNIX) as probe:
                 if len(endpoint) < 108 and probe.connect_ex(endpoint.removeprefix("ipc://")) == 0:
@@ -69,7 +104,9 @@ def bind_sockets(config: Config, stack: ExitStack) -> Sockets:
         )
     except OSError as error:
         raise _taken("http", config.http, str(error.strerror).partition(" (")[0]) from None
-    return Sockets(lines, results, control, stack.enter_context(listener))
+    return Sockets(
+        lines, results, control, stack.enter_context(listener), private + "results", private + "control"
+    )
 
 
 def _taken(key: str, address: str, cause: str) -> InputError:

@@ -1,11 +1,6 @@
 """A worker process, seen from the line process; and, run as a module, the worker itself."""
 
-import os
-import signal
-import socket
-import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,14 +10,12 @@ from typing import Any, Literal
 
 from broomd.config import Config
 from broomd.jobs import Failure
+from broomd.service.children import kill, settle_in, spawn
 from broomd.service.pipe import Pipe
 
 Role = Literal["cube", "adaptation"]
 _CUBE_NICENESS = 10
 """Lines get a core the moment that they need one; cubes get nearly all the rest."""
-
-_SLEEPING_THREADS = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "12"}
-"""Idle threads of OpenMP and OpenBLAS otherwise spin, waiting for one that the line process has displaced."""
 
 
 class Worker:
@@ -53,7 +46,7 @@ class Worker:
     def kill(self, cause: str) -> None:
         """Its job fails with `cause`."""
         self._killed_for = cause
-        self._process.kill()
+        kill(self._process)
 
     def revive(self) -> bool:
         """Replace the process if it has died, once its last job has been collected."""
@@ -64,22 +57,13 @@ class Worker:
         return True
 
     def close(self) -> None:
-        self._process.kill()
+        kill(self._process)
         self._waiter.shutdown()
         self._reap()
 
     def _spawn(self) -> None:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, self.role, str(theirs.fileno())],
-                stdin=subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
-                process_group=0,  # Ctrl-C is for the line process, which stops its workers in good order
-                env=_SLEEPING_THREADS
-                | {key: value for key, value in os.environ.items() if key != "NOTIFY_SOCKET"},
-            )
-        self._pipe, self._killed_for = Pipe(ours), None
+        self._process, self._pipe = spawn(__name__, self.role)
+        self._killed_for = None
         self._waiter.submit(self._pipe.send, self._config)
 
     def _reap(self) -> None:
@@ -113,22 +97,6 @@ def _serve(role: str, pipe: Pipe) -> None:
             pipe.send(Failure(f"the result cannot be pickled: {error}"))
 
 
-def _exit_with_parent() -> None:
-    os.read(0, 1)
-    os._exit(0)
-
-
 if __name__ == "__main__":
-    for ignored in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ignored, signal.SIG_IGN)
-    # Priority belongs to a thread, and NumPy has started some already.
-    for thread in map(int, os.listdir("/proc/self/task")):  # noqa: PTH208
-        if sys.argv[1] == "adaptation":
-            os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
-        else:
-            os.setpriority(
-                os.PRIO_PROCESS, thread, min(os.getpriority(os.PRIO_PROCESS, thread) + _CUBE_NICENESS, 19)
-            )
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    with suppress(EOFError, BrokenPipeError):
-        _serve(sys.argv[1], Pipe(socket.socket(fileno=int(sys.argv[2]))))
+    with suppress(EOFError, ConnectionError):
+        _serve(sys.argv[1], settle_in(None if sys.argv[1] == "adaptation" else _CUBE_NICENESS))

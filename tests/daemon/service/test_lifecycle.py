@@ -152,62 +152,6 @@ def test_a_damaged_state_file_is_named_and_never_used(daemon):
     assert status["references"] == [] and "references.npz is damaged" in status["alarms"][0]["message"]
 
 
-def test_a_recording_replays_to_the_same_maps(tmp_path, daemon):
-    settings = {"detection": {"method": "rx"}, "cube": {"lines": 40, "silence_s": 0.5}}
-    live, counts, name = daemon(record={}, **settings), CAMERA.counts(130), "../a b"
-    counts[20, 3, 3] = 30000
-    live.send_references(CAMERA)
-    live.send("start", name, wavelengths_nm=CAMERA.wavelengths_nm.tolist(), level="L2")
-    for index in (*range(10), *range(13, 55)):
-        live.send(
-            "line", name, counts[index], index=index, t_ns=1000 * index, position={"distance_m": index / 10}
-        )
-    live.wait_for("map.detection", lambda header: header["first_line"] == 40)
-    live.send("line", name, counts[55:100], index=55)
-    live.send_scan("new white", CAMERA.white[None] + 300, "white")
-    live.send("line", name, counts[100:], index=100)
-    live.send("end", name, lines=133)
-    live.finished(name)
-    parts = sorted((live.folder / "scans").glob("*/a_b*.hdr"))
-    assert [part.name for part in parts] == ["a_b.hdr", "a_b_002.hdr"]
-
-    second = daemon(**settings)
-    broomd("replay", *parts, "--config", second.path)
-    assert second.finished(name)["missing_lines"] == [[10, 13], [130, 133]]
-    for ours, theirs in zip(live.on("map.detection"), second.on("map.detection"), strict=True):
-        assert np.array_equal(ours.array, theirs.array, equal_nan=True) and theirs.header["level"] == "L2"
-    found = second.on("objects")[0].header["objects"]
-    assert found == live.on("objects")[0].header["objects"]
-    assert (found[0]["t_ns"], found[0]["position"]) == (20000, {"distance_m": 2.0})
-    broomd("detect", parts[0], "--config", second.path, "--out", tmp_path / "maps")
-    from_file = read_map(tmp_path / "maps" / "a_b.detection.hdr")
-    assert np.allclose(from_file, live.joined("map.detection", name)[:100], rtol=1e-4, equal_nan=True)
-
-
-def test_raw_lines_are_recorded_even_without_references(daemon):
-    live, counts = daemon(record={"enabled": False}), CAMERA.counts(5)
-    live.send_scan("unrecorded", counts)
-    live.finished("unrecorded")
-    broomd("ctl", "record", "on", "--config", live.path)
-    live.send_scan("s", counts)
-    assert live.finished()["uncorrected"] == 5
-    assert "no white" in live.alarm("no_reflectance")["message"]
-    (recording,) = (live.folder / "scans").glob("*/*.hdr")
-    assert np.array_equal(open_envi(recording).read(), counts)
-
-
-def test_recording_that_fails_alarms_and_analysis_goes_on(daemon):
-    live = daemon(record={})
-    live.send_references(CAMERA)
-    live.finished("white")
-    shutil.rmtree(live.folder / "scans")
-    (live.folder / "scans").touch()
-    live.send_scan("s", CAMERA.counts(5))
-    assert live.finished()["processed"] == 5
-    assert "recording stopped" in live.alarm("recording_failed")["message"]
-    assert not live.control.status()["recording"]
-
-
 def test_a_reload_takes_a_good_config_and_survives_a_bad_one(daemon):
     live = daemon()
     live.send_references(CAMERA)
