@@ -19,6 +19,8 @@ from broomd_sensors.simulator.scenarios import KAOLIN_G_L, scans_of
 from scenes import DEVELOPMENT, REPORTING, Case, PipeRun, labelled
 
 STEADY_LEVELS = (0, 2, 4)
+UNSEEN = [replace(case, seed=case.seed + 1000) for case in REPORTING]
+"""The rule for odd scans was checked against the reporting cases' own seeds, so these take others."""
 
 
 @cache
@@ -110,7 +112,7 @@ def main() -> None:
     parser.add_argument("--physics", type=float, default=1.0)
     parser.add_argument("--side", type=int, default=200)
     options = parser.parse_args()
-    cases = DEVELOPMENT if options.development else REPORTING
+    cases = DEVELOPMENT if options.development else UNSEEN
     setup = {"physics": options.physics, "lines": options.side, "samples": options.side}
     print_rates("Change of water", (trial for case in cases for trial in changes(case, **setup)))
     print_rates("Same water", (trial for case in cases for trial in steady(case, **setup)))

@@ -15,7 +15,7 @@ from broomd_sensors.profile import load_profile
 from broomd_sensors.simulator.scenarios import Setup, scans_of
 from scenes import DEVELOPMENT, REPORTING, Case, scans
 
-PAPER_AP = {"sam": 0.724, "cem": 0.693, "ace": 0.681, "mf": 0.805}
+PAPER_AP = {"sam": 0.7242, "cem": 0.6925, "ace": 0.6811, "mf": 0.8047}
 
 
 def precisions(case: Case) -> list[list[float]]:

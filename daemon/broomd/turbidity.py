@@ -8,6 +8,7 @@ the changes tells how far that median can be trusted.
 
 import math
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any
 
 import cv2
@@ -37,6 +38,8 @@ _STRIPE_CONTRAST = 0.015
 """A sensor's own stripes are weaker than this."""
 _STREAK_RATIO = 6.0
 """A floor has much the same texture in every direction; a camera that stands still sees streaks."""
+_STOP_RATIO = 3
+"""Of the usual number of lines at one position; an uneven speed stays below it."""
 _LEAST_CHANGE = 0.12
 """Of contrast, however well the tiles agree: less is not worth an epoch."""
 _SPREAD_SHARE = 0.6
@@ -141,10 +144,15 @@ def _change(measure: Measure, reference: Measure) -> tuple[float, float]:
 
 
 def _moving(cube: Cube) -> Mask:
-    """[lines]: False where the line's position is that of the line before."""
-    positions, first = cube.origin.positions, cube.origin.first_line
-    lines = range(first, first + len(cube.valid))
-    return np.array([not positions.get(line) or positions[line] != positions.get(line - 1) for line in lines])
+    """[lines]: False where the position stays the same for unusually long, or for the whole cube.
+
+    A coarse counter or a slow satellite fix repeats every position for a while, and that is no stop.
+    """
+    first = cube.origin.first_line
+    # A line without a position is a run of its own.
+    places = (cube.origin.positions.get(line, line) for line in range(first, first + len(cube.valid)))
+    runs = np.array([len(list(run)) for _, run in groupby(places)])
+    return np.repeat((runs <= _STOP_RATIO * np.median(runs)) & (len(runs) > 1), runs)
 
 
 def _log_pictures(cube: Cube, binning: int, usable: Mask) -> list[Floats] | None:

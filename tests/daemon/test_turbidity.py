@@ -84,6 +84,15 @@ def test_missing_lines_and_a_crawlers_stop_are_not_murk():
     assert same_water(measure_water(replace(faint, origin=origin)), hazy(2.5))
 
 
+def test_a_coarse_distance_counter_is_no_stop_but_one_that_never_moves_is():
+    def counted(lines_a_step):
+        positions = {line: {"distance_m": line // lines_a_step / 10} for line in range(SIDE)}
+        return measure_water(replace(cube_of(floor()), origin=Origin(positions=positions)))
+
+    assert counted(50) == measure_water(cube_of(floor())) != {}
+    assert counted(SIDE) == {}
+
+
 @pytest.mark.parametrize(
     "cube",
     [
