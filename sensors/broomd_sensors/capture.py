@@ -1,7 +1,7 @@
 """A cube on disk with its references: finding them, and telling counts from reflectance."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from broomd_sensors.recordings import uncropped
 from broomd_sensors.references import Averager, ReferenceSet
 from broomd_sensors.rig import Rig
 from broomd_sensors.sidecar import Block, Sidecar, read_sidecar
+from broomd_sensors.stamps import Stamps, read_stamps
 
 _REFLECTANCE_RANGE = (-0.5, 1.5)
 """Of the 1st and 99th percentiles: noise goes below zero, and glints above one."""
@@ -47,6 +48,8 @@ class Capture:
     references: tuple[tuple[Kind, EnviFile], ...] = ()
     """Darks, then the white. Of two darks for one exposure, the later counts."""
     divisor: float = 1.0
+    stamps: Stamps = field(default_factory=Stamps)
+    """From logs beside the file. A recording has its own, in the sidecar."""
 
     @property
     def scan(self) -> str:
@@ -82,9 +85,9 @@ class Capture:
                     index = first + at
                     inside = slice(index - block.first, index - block.first + len(values))
                     stamps = block.t_ns[inside], block.positions[inside]
-                    yield Lines(
-                        self.scan, "scene", index, self.converted(values), *stamps, index in self.cuts
-                    )
+                    cut = index in self.cuts
+                    lines = Lines(self.scan, "scene", index, self.converted(values), *stamps, cut)
+                    yield from self.stamps.onto(lines) if self.stamps.columns else [lines]
 
     def correction(self, rig: Rig, calibration: Calibration, keep_bad_bands: bool = False) -> Correction:
         header = self.file.header
@@ -113,7 +116,12 @@ class Capture:
 
 def open_capture(source: Source, rig: Rig, counts: bool = False) -> Capture:
     """`counts` accepts counts without references, for a daemon that has its own."""
-    file = open_envi(source.cube)
+    capture = capture_of(open_envi(source.cube), source, rig, counts)
+    return capture if capture.sidecar else replace(capture, stamps=read_stamps(capture.file))
+
+
+def capture_of(file: EnviFile, source: Source, rig: Rig, counts: bool = False) -> Capture:
+    """What the file's values are, and its references."""
     sidecar = read_sidecar(file.header_path)
     frame = sidecar.frame if sidecar else None
     file, kept = uncropped(file, frame), frame.samples if frame else None

@@ -2,6 +2,7 @@
 
 With a full-frame white, gain = panel / (white − dark). With a panel region and the imager's gain frame G,
 gain = G × panel / mean over the region of ((white − dark) × G).
+Smile is undone afterwards, when the lamp's spectrum is no longer in the values.
 """
 
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,8 @@ from broomd_sensors.defects import Repairs, find_defects, plan_repairs
 from broomd_sensors.description import Description
 from broomd_sensors.errors import InputError
 from broomd_sensors.references import Reference, ReferenceSet, bright_level, clipping_values, require_lit
-from broomd_sensors.rig import Rig
+from broomd_sensors.rig import Binning, Crop, Rig
+from broomd_sensors.smile import SmileTable, Straightening, plan_straightening
 from broomd_sensors.window import Window, make_window
 
 _HUGE = 1e15
@@ -40,6 +42,11 @@ class Correction:
     references: ReferenceSet = field(default_factory=ReferenceSet)
     """Those that it was made from."""
 
+    @property
+    def raw_window(self) -> Window:
+        """The part of a raw line that is read."""
+        return self.window
+
     def apply(self, raw: Array, out: Floats | None = None) -> tuple[Floats, Mask]:
         """The camera's lines to float32 [lines, bands, samples], and which of [lines, samples] are valid.
 
@@ -60,8 +67,7 @@ class Correction:
                 self.repairs.apply(values)
                 valid[:, self.repairs.dead_samples] = False
             if window.binned:
-                window.bin(values, out)
-                valid = np.logical_and.reduce(valid.reshape(len(raw), -1, window.binning.samples), axis=2)
+                valid = window.bin(values, valid, out)
         return out, valid
 
     def _flag(self, cropped: Array, values: Floats) -> Mask:
@@ -96,6 +102,33 @@ class Correction:
         return np.stack([self.window.band_indices[self.repairs.band], samples], axis=1).tolist()
 
 
+@dataclass(frozen=True, kw_only=True)
+class StraightenedCorrection(Correction):
+    """With the smile undone: every sample's spectrum is at the window's wavelengths."""
+
+    source: Correction
+    """Unbinned, and with the bands just outside the crop."""
+    straightening: Straightening
+
+    @property
+    def raw_window(self) -> Window:
+        return self.source.window
+
+    def apply(self, raw: Array, out: Floats | None = None) -> tuple[Floats, Mask]:
+        window = self.window
+        if out is None:
+            out = np.empty((len(raw), *window.shape), np.float32)
+        bent, valid = self.source.apply(raw)
+        values = np.empty((len(raw), *self.straightening.below.shape), np.float32) if window.binned else out
+        with np.errstate(all="ignore"):
+            self.straightening.apply(bent, values)
+            values[:, self.bad_bands] = np.nan
+            return out, window.bin(values, valid, out) if window.binned else valid
+
+    def repaired_elements(self) -> list[list[int]]:
+        return self.source.repaired_elements()
+
+
 def make_correction(
     shape: tuple[int, ...],
     dtype: np.dtype[Any],
@@ -110,6 +143,45 @@ def make_correction(
     Bands marked bad and bands without light are left out, unless `keep_bad_bands`.
     """
     description = rig.complete(description, shape[0])
+    plain = _plain_correction(shape, dtype, description, references, rig, calibration, keep_bad_bands)
+    profile = rig.sensor.profile
+    # Calibrated values may have been straightened already, by their maker or by `broomd correct`.
+    if profile is None or profile.smile is None or description.units == "calibrated":
+        return plain
+    window = plain.window
+    if window.unbinned_nm is None or shape[1] != profile.samples:
+        raise InputError(
+            f"the profile's smile table needs lines of {profile.samples} samples with wavelengths, and these "
+            f"have {shape[1]}{' without' * (window.unbinned_nm is None)}. Correct sensor.profile"
+        )
+    crop = _with_margin(window, description, profile.smile)
+    wider = rig.model_copy(update={"crop": crop, "binning": Binning()})
+    source = _plain_correction(shape, dtype, description, references, wider, calibration, False)
+    assert source.window.unbinned_nm is not None
+    true_nm = profile.smile.true_nm(source.window.unbinned_nm, np.arange(shape[1])[window.samples])
+    straightening = plan_straightening(true_nm, window.unbinned_nm)
+    return StraightenedCorrection(
+        window, plain.bad_bands, references=plain.references, source=source, straightening=straightening
+    )
+
+
+def _with_margin(window: Window, description: Description, smile: SmileTable) -> Crop:
+    """The window and the bands that its edges are interpolated from, so that a crop changes no value."""
+    assert window.unbinned_nm is not None and description.wavelengths_nm is not None
+    margin_nm = smile.largest_nm + float(np.abs(np.diff(description.wavelengths_nm)).max(initial=0))
+    nm = window.unbinned_nm[0] - margin_nm, window.unbinned_nm[-1] + margin_nm
+    return Crop(samples=(window.samples.start, window.samples.stop), nm=nm)
+
+
+def _plain_correction(
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    description: Description,
+    references: ReferenceSet,
+    rig: Rig,
+    calibration: Calibration,
+    keep_bad_bands: bool,
+) -> Correction:
     without = () if keep_bad_bands else description.bad_bands
     window = make_window(
         shape, description.wavelengths_nm, rig.crop_within(description), rig.binning, without
@@ -126,7 +198,7 @@ def make_correction(
         raise InputError("most of the white shows no light. Take it again, or set references.white_region")
     if unlit.any() and not keep_bad_bands:
         fewer = replace(description, bad_bands=(*without, *window.band_indices[unlit].tolist()))
-        return make_correction(shape, dtype, fewer, references, rig, calibration)
+        return _plain_correction(shape, dtype, fewer, references, rig, calibration, False)
     repairs = plan_repairs(defects, unlit)
     if len(repairs.dead_samples) > _MAX_DEAD_SHARE * defects.shape[1]:
         raise InputError("most samples of the white are unlit. Take it again, or set references.white_region")

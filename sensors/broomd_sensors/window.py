@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from broomd_sensors.arrays import Array, Floats
+from broomd_sensors.arrays import Array, Floats, Mask
 from broomd_sensors.errors import InputError
 from broomd_sensors.rig import Binning, Crop
 
@@ -40,14 +40,15 @@ class Window:
         """[..., camera bands, camera samples] to [..., kept bands, kept samples]."""
         return lines[..., self.samples][..., self.bands, :]
 
-    def bin(self, lines: Floats, out: Floats) -> None:
-        """Average cropped [lines, bands, samples] into `out`."""
+    def bin(self, lines: Floats, valid: Mask, out: Floats) -> Mask:
+        """Average cropped [lines, bands, samples] into `out`. Returns `valid` [lines, samples], binned."""
         across, along = self.binning.samples, self.binning.bands
         out[...] = 0
         for band in range(along):
             for sample in range(across):
                 out += lines[:, band::along, sample::across]
         out *= 1 / (across * along)
+        return np.logical_and.reduce(valid.reshape(len(lines), -1, across), axis=2)
 
 
 def make_window(
