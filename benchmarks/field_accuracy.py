@@ -142,9 +142,7 @@ def airport(folder: Path) -> None:
         maps = {name: score_cube(name, signature, cube) for name in ("sam", "cem", "ace", "mf", "osp", "rx")}
         maps["field"] = analysis.maps["detection"]
         figures = ", ".join(f"{name} {average_precision(scores, truth):.3f}" for name, scores in maps.items())
-        print(
-            f"AP, taught on {source.origin.scan}: {figures}; visible {analysis.headers['detection']['visible']}"
-        )
+        print(f"AP, from {source.origin.scan}: {figures}; visible {analysis.headers['detection']['visible']}")
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ class Lessons:
     lines: Labelled
     """Spectra in binned bands, [lines, columns, ...]."""
     binning: Floats
-    """[binned bands, bands]"""
+    """[binned bands, bands], for the lines."""
     cell_px: int
 
 

@@ -67,7 +67,8 @@ class LineNetwork(nn.Module):
         self.register_buffer("whiten", torch.eye(bands))
         self.stem = nn.Conv2d(bands, width, 1)
         self.layers = nn.ModuleList(
-            nn.Conv2d(width, width, (1, 3), padding=(0, reach), dilation=(1, reach)) for reach in (1, 3, 9)
+            nn.Conv2d(width, width, (1, 3), padding=(0, reach), dilation=(1, reach))
+            for reach in (1, 3, 8, 16)
         )
         self.head = _head(nn.Conv2d(width, targets, 1))
 
@@ -107,7 +108,8 @@ class LineScorer(nn.Module):
         cells = self.binning @ lines
         if self.cell_px > 1:
             cells = functional.avg_pool1d(cells, self.cell_px, ceil_mode=True, count_include_pad=False)
-        logits = self.network(self.network.departures(cells)).amax(dim=1, keepdim=True)
+        logits = self.network(self.network.departures(cells)).amax(dim=1)[:, None, None]
         if self.cell_px > 1:
-            logits = functional.interpolate(logits, scale_factor=float(self.cell_px), mode="linear")
-        return logits[:, 0, : lines.shape[2]].sigmoid()
+            # As an image it exports to one Resize; as a line, to some forty operators.
+            logits = functional.interpolate(logits, scale_factor=(1.0, float(self.cell_px)), mode="bilinear")
+        return logits[:, 0, 0, : lines.shape[2]].sigmoid()

@@ -110,7 +110,7 @@ def test_recall_raises_the_scores_of_an_object_that_stayed(bundle, detector):
 @pytest.mark.parametrize(("sample", "floor_seed"), [(50, 0), (44, 1)], ids=["nudged", "another floor"])
 def test_nothing_is_recalled_unless_both_the_place_and_the_floor_match(detector, sample, floor_seed):
     values = clear_values(SHAPE, [(disc(SHAPE, 40, sample, 17), RED)], floor_seed)
-    assert detector.respond(seen(values, 0.5), None).summary["recalled"] == 0
+    assert detector.respond(seen(values, 0.5, seed=2), None).summary["recalled"] == 0
 
 
 def test_water_too_murky_to_see_through_is_reported(detector):

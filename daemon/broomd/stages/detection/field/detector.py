@@ -1,5 +1,6 @@
 """The response to one cube, and what is carried to the next cube of an endless scan."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,6 +14,7 @@ from broomd.stages.detection.field.material import stored_material
 from broomd.stages.detection.field.motion import Motion, stationary_lines
 from broomd.stages.detection.field.recall import recalled
 from broomd.stages.detection.field.scoring import STRIDE_CELLS, Scorer, sigmoid
+from broomd.stages.detection.field.scrutiny import scrutinised
 from broomd.stages.detection.field.settings import stored_settings
 from broomd.stages.detection.field.sounding import sounding_of, visibility
 from broomd.stages.detection.method import Response
@@ -50,6 +52,7 @@ class FieldDetector:
         self._binning, self._material = bundle.arrays["binning"], stored_material(bundle.arrays)
         self._scorer = Scorer(bundle.graphs["cube"], self._material.signatures, device)
         self._taught = sounding_of(self._material.scenes[0].cells)
+        self._usual_cells = [target.area_px / self._cell_px**2 for target in bundle.manifest.targets]
         self._reflectance = bundle.manifest.scale.units == "reflectance"
 
     def respond(self, cube: Cube, memory: Any) -> Response:
@@ -108,21 +111,22 @@ class FieldDetector:
         """Logits [targets, rows, columns] for `sums` [rows, binned bands + 1, columns], and the findings."""
         cells = cells_from_sums(sums)
         if not cells.valid.any():
-            shape = (len(self._material.signatures.targets), *cells.valid.shape)
+            shape = (len(self._usual_cells), *cells.valid.shape)
             return np.full(shape, _NOTHING_LOGIT, np.float32), {
                 "visible": False,
                 "visibility": 0.0,
                 "recalled": 0,
             }
-        logits, count = self._scorer.logits(cells), 0
-        if self._settings.recall:
+        settings, logits, count = self._settings, self._scorer.logits(cells), 0
+        if settings.recall:
             logits, count = recalled(logits, cells, first_row, self._material)
         share = visibility(sounding_of(cells), self._taught, self._reflectance)
-        return logits, {
-            "visible": share >= self._settings.least_visibility,
-            "visibility": share,
-            "recalled": count,
-        }
+        visible, threshold = share >= settings.least_visibility, math.log(1 / (1 / settings.threshold - 1))
+        kept = [
+            scrutinised(each, threshold, usual, settings.least_outline, visible)
+            for each, usual in zip(logits, self._usual_cells, strict=True)
+        ]
+        return np.stack(kept), {"visible": visible, "visibility": share, "recalled": count}
 
 
 def _extended(trail: Trail, binned: Floats, cell_px: int) -> Floats:

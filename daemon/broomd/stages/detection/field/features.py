@@ -16,6 +16,8 @@ _SHAPE_GAINS = (1, 6, 12, 20, 28, 36, 44)
 _SAMPLE_CELLS = 2048
 _DARK_BAND = 0.1
 """Of the mean level: added to each band's before dividing, since a band may be near zero or below it."""
+_DARKEST = 1e-3
+"""Of the taught level: the least that is divided by, for a scene that is black throughout."""
 _LOADING = 1e-4
 """Of the mean variance: added to the covariance's diagonal, so that it can be inverted."""
 _FAINTEST = 1e-4
@@ -33,11 +35,10 @@ class Signatures:
     floors: Floats
     """[targets, bands]: the median spectrum of the scans that it lay in."""
 
-
-def band_scale(median: Floats) -> Floats:
-    """[..., bands]: what a departure from the spectrum `median` is divided by."""
-    level = np.abs(median)
-    return level + _DARK_BAND * level.mean(axis=-1, keepdims=True) + np.float32(1e-20)
+    def scale(self, median: Floats) -> Floats:
+        """[..., bands]: what a departure from the spectrum `median` is divided by."""
+        level, taught = np.abs(median), np.abs([self.targets, self.floors]).mean()
+        return np.maximum(level + _DARK_BAND * level.mean(axis=-1, keepdims=True), _DARKEST * taught + 1e-20)
 
 
 def even_sample(cells: Cells) -> Floats:
@@ -62,10 +63,10 @@ def features_of(cells: Cells, signatures: Signatures) -> Floats:
     """
     sample = even_sample(cells)
     median = middle(sample)
-    scale, bands = band_scale(median), len(median)
+    scale, bands = signatures.scale(median), len(median)
     sample = (sample - median) / scale
     contrast = _deviation(sample.mean(axis=1)) + _FAINTEST
-    rise = np.log(scale.mean() / band_scale(signatures.floors).mean()).clip(-1, 4)
+    rise = np.log(scale.mean() / signatures.scale(signatures.floors).mean()).clip(-1, 4)
     whiten, filters, strengths = _matched_filters(sample, median, signatures)
 
     departures = cells.values.reshape(-1, bands) - median
@@ -89,15 +90,15 @@ def features_of(cells: Cells, signatures: Signatures) -> Floats:
 
 
 def _matched_filters(sample: Floats, median: Floats, signatures: Signatures) -> tuple[Floats, Floats, Floats]:
-    """From departures [cells, bands]: the whitening, filters [targets, 3, bands] and strengths [targets, 3, 1].
+    """From departures [cells, bands]: whitening, filters [targets, 3, bands] and strengths [targets, 3, 1].
 
     A filter gives deviations of the background, and its strength is what it gives for the pure target. The
     three look for the taught ratio to the floor, which a lamp leaves alone; the taught difference from it,
     which a veil leaves alone; and the taught spectrum itself, which another floor leaves alone.
     """
-    scale, taught = band_scale(median), signatures.targets - signatures.floors
+    scale, taught = signatures.scale(median), signatures.targets - signatures.floors
     wanted = np.stack(
-        [taught / band_scale(signatures.floors), taught / scale, (signatures.targets - median) / scale],
+        [taught / signatures.scale(signatures.floors), taught / scale, (signatures.targets - median) / scale],
         axis=1,
     )
 
@@ -112,7 +113,7 @@ def _matched_filters(sample: Floats, median: Floats, signatures: Signatures) -> 
 
 
 def shape_basis(bands: int) -> Floats:
-    """[shapes, bands]: the mean, a tilt and further cosines, each amplified as much as it is usually faint."""
+    """[shapes, bands]: the mean, a tilt and further cosines, the usually fainter ones amplified."""
     cosines = np.cos(np.pi * np.arange(len(_SHAPE_GAINS))[:, None] * (np.arange(bands) + 0.5) / bands)
     return (np.array(_SHAPE_GAINS)[:, None] * cosines / bands).astype(np.float32)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from broomd.cube import broad_band_weights
 from broomd.stages.detection.field.features import Signatures, features_of
 from broomd.stages.detection.field.material import Scene
 from broomd.stages.detection.field.staging import SIDE_CELLS
@@ -22,15 +23,16 @@ def made_lessons(
     progress: Progress,
 ) -> Lessons:
     rows = np.linspace(1, SIDE_CELLS - 2, _LINES_A_SCENE).astype(int)
+    broad = broad_band_weights(len(binning))  # binning is most of a line's cost, and grows with the bands
     stacks: list[Array] = []
     for index in range(count):
         scene, signatures = make_scene()
         features = features_of(scene.cells, signatures).astype(np.float16)
-        parts = features, scene.cover.clip(0, 1), scene.known[..., None], scene.cells.values[rows]
+        parts = features, scene.cover.clip(0, 1), scene.known[..., None], scene.cells.values[rows] @ broad.T
         stacks = stacks or [np.empty((count, *part.shape), part.dtype) for part in parts]
         for stack, part in zip(stacks, parts, strict=True):
             stack[index] = part
         progress((index + 1) / count)
     features, cover, known, spectra = stacks
     lines = (each.reshape(-1, *each.shape[2:]) for each in (spectra, cover[:, rows], known[:, rows]))
-    return Lessons(Labelled(features, cover, known), Labelled(*lines), binning, cell_px)
+    return Lessons(Labelled(features, cover, known), Labelled(*lines), broad @ binning, cell_px)

@@ -146,7 +146,7 @@ def _sizes_px(areas_px: list[int]) -> tuple[int, int]:
 
 
 def _taught_scores(material: Material, networks: Networks) -> tuple[Floats, Floats]:
-    """The logits of the [target] and [background] cells of the taught scans, which no lesson shows as they are."""
+    """The logits of the taught scans' [target] and [background] cells. No lesson shows them unaltered."""
     scorer, target, background = Scorer(networks.graphs["cube"], material.signatures), [], []
     for scene in material.scenes:
         logits = scorer.logits(scene.cells).transpose(1, 2, 0)

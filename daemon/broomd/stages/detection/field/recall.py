@@ -56,7 +56,7 @@ def recalled(logits: Floats, cells: Cells, first_row: int, material: Material) -
 
 
 def _pictures(values: Floats) -> Floats:
-    """[rows, columns, 3] from [rows, columns, bands]: brightness and two colours, without stripes or flicker."""
+    """[rows, columns, 3] from [..., bands]: brightness and two colours, less stripes and flicker."""
     pictures = values @ shape_basis(values.shape[-1])[:3].T
     for axis in (0, 1):
         pictures -= np.median(pictures - blurred(pictures, 1.5), axis=axis, keepdims=True)
@@ -64,7 +64,7 @@ def _pictures(values: Floats) -> Floats:
 
 
 def _floor_match(pictures: Floats, taught: Scene, valid: Mask) -> float:
-    """By the signs of the detail, which neither a veil nor a glint can sway, in the picture that matches best."""
+    """By the signs of the detail, which no veil or glint can sway, in the picture that matches best."""
     floor = valid & ~grown(~taught.background, 3)
     now, then = (
         np.sign(blurred(p, 0.8) - blurred(p, 2.0))[floor] for p in (pictures, _pictures(taught.cells.values))

@@ -1,6 +1,5 @@
 """Cells in, logits out: the features and the cube network together."""
 
-
 import numpy as np
 
 from broomd.stages.detection.field.cells import Cells

@@ -17,8 +17,10 @@ class FieldSettings(Settings):
     """The cube's bands are averaged into at most this many."""
     threshold: float = Field(0.5, gt=0, lt=1)
     """The score from which a pixel is a target's."""
-    min_area: float = Field(0.08, ge=0, le=1)
+    min_area: float = Field(0.05, ge=0, le=1)
     """The smallest object that is reported, as a share of the usual one taught."""
+    least_outline: float = Field(1.0, ge=0)
+    """How sharply a patch must end, in logits a cell, unless it is sure. 0 lets every patch stand."""
     least_visibility: float = Field(0.1, ge=0, le=1)
     """With less of the taught contrast than this getting through, the water is reported as too murky."""
     recall: bool = True

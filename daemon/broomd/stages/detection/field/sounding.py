@@ -23,7 +23,7 @@ class Sounding:
     noise: float
     """The deviation in one cell and band."""
     texture: float | None
-    """The deviation of fine detail in the mean over bands, less the noise; None if there are too few cells."""
+    """The deviation of fine detail in the mean over bands, less the noise; None with too few cells."""
 
 
 def sounding_of(cells: Cells) -> Sounding:

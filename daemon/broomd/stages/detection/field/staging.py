@@ -21,7 +21,7 @@ class Stage:
     height: Floats
     """[rows, columns], from 0 on the floor to 1 on top of a target."""
     colours: Floats
-    """[2, bands]: the spectra of one target and of its floor, less their means, at half a unit's deviation."""
+    """[2, bands]: the spectra of one target and of its floor, about their means and of deviation 0.5."""
 
 
 def staged(material: Material, rng: np.random.Generator) -> Stage:
