@@ -14,12 +14,25 @@ from broomd_sensors.sentinel2 import MADOS_BANDS, band_names
 from broomd_sensors.text import read_text
 
 Split = Literal["train", "val", "test"]
-_CLASSES = (
-    "Marine Debris, Dense Sargassum, Sparse Floating Algae, Natural Organic Material, Ship, Oil Spill, "
-    "Marine Water, Sediment-Laden Water, Foam, Turbid Water, Shallow Water, Waves and Wakes, Oil Platform, "
-    "Jellyfish, Sea Snot"
-)
-LEGEND = Legend(dict(enumerate(_CLASSES.split(", "), 1)))
+_CLASSES = {
+    "Marine Debris": (230, 25, 25),
+    "Dense Sargassum": (0, 110, 40),
+    "Sparse Floating Algae": (110, 210, 80),
+    "Natural Organic Material": (130, 75, 30),
+    "Ship": (255, 150, 0),
+    "Oil Spill": (130, 40, 160),
+    "Marine Water": (20, 70, 150),
+    "Sediment-Laden Water": (210, 170, 100),
+    "Foam": (255, 255, 255),
+    "Turbid Water": (120, 150, 130),
+    "Shallow Water": (60, 200, 210),
+    "Waves and Wakes": (160, 190, 240),
+    "Oil Platform": (90, 90, 90),
+    "Jellyfish": (250, 130, 200),
+    "Sea Snot": (240, 230, 70),
+}
+"""In the order of their codes, from 1. The colours are broomd's."""
+LEGEND = Legend(dict(enumerate(_CLASSES, 1)), dict(enumerate(_CLASSES.values(), 1)))
 _MAX_SPLIT_BYTES = 1 << 20
 
 

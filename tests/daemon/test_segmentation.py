@@ -14,13 +14,14 @@ from typer.testing import CliRunner
 
 from broomd.cli.main import app
 from broomd.cube import Cube, Origin, filled_cube
+from broomd.stages.segmentation.drift import Statistics, sample_spectra
 from broomd.stages.segmentation.learning import Labelled, held_out, train_segmenter
 from broomd.stages.segmentation.settings import SegmentationSettings
 from broomd.stages.segmentation.stage import SegmentationStage
 from broomd_exporters.bundle import load_bundle, read_manifest
 from broomd_exporters.runtime import Graph
 from broomd_exporters.segmentation.recipe import make_recipe
-from broomd_exporters.segmentation.scenes import Scene
+from broomd_exporters.segmentation.scenes import Scene, Spectra
 from broomd_sensors.envi.writer import write_envi
 from broomd_sensors.errors import InputError
 from broomd_sensors.labels import read_labels
@@ -144,6 +145,18 @@ def test_milder_drift_raises_an_alarm_that_names_the_band(stage):
     summary = stage.run(cube, {}, None).summary
     assert summary["drift"] > 2.5
     assert "1 of 61 bands, most at 500 nm (+" in summary["alarms"]["input_drift"]
+
+
+def test_water_between_two_trained_turbidities_is_no_drift():
+    cube, codes = shore()
+
+    def veiled(share):
+        return sample_spectra(cube.values * (1 - share) + 0.5 * share, cube.valid, codes.size)
+
+    sample, labels = np.concatenate([veiled(0), veiled(0.6)]), np.tile(codes.ravel(), 2)
+    by_class = [sample[labels == code] for code in (2, 3, 7)]
+    statistics = Statistics.of(Spectra(sample.mean(axis=0), sample.std(axis=0), sample, by_class))
+    assert np.abs(statistics.gaps(veiled(0.3))).max() < 2.5 < np.abs(statistics.gaps(veiled(1.6))).max()
 
 
 def test_another_camera_is_resampled_and_one_that_lacks_bands_is_refused(stage):

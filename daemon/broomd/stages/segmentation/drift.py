@@ -51,9 +51,10 @@ class Statistics:
         groups = [np.vstack([pool[nearest == number], mean]) for number, mean in enumerate(class_means)]
         means = np.stack([group.mean(axis=0) for group in groups])
         least = _ORDINARY_GAIN * np.hypot(means, spectra.deviation)
-        spreads = np.hypot([group.std(axis=0) for group in groups], least)
+        # A class that was labelled under several conditions may also be met between them.
+        spreads = [np.maximum(g.std(axis=0), c.std(axis=0)) for g, c in zip(groups, rare, strict=True)]
         floor = np.minimum(np.quantile(pool, 0.01, axis=0), 0) - _NEGATIVE_DEVIATIONS * spectra.deviation
-        return cls(spectra.mean, spectra.deviation, floor, class_means, means, spreads)
+        return cls(spectra.mean, spectra.deviation, floor, class_means, means, np.hypot(spreads, least))
 
     @property
     def brightness(self) -> tuple[float, float]:

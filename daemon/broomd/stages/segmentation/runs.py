@@ -9,6 +9,7 @@ import numpy as np
 from broomd.batch import Analysis, Batch
 from broomd.config import Config
 from broomd.file_runs import analyse_files, write_analysis
+from broomd.stages.segmentation.drift import MAX_REFLECTANCE
 from broomd.stages.segmentation.settings import SegmentationSettings
 from broomd.stages.segmentation.sources import read_geotiff
 from broomd.stages.segmentation.stage import class_shares
@@ -56,7 +57,8 @@ def segment_files(
             try:
                 analysis = batch.analyse(cube)
             except InputError as error:
-                hint = ": see --scale and --offset" if "same way" in str(error) else ""
+                scaled = cube.median_spectrum.mean() > MAX_REFLECTANCE
+                hint = ". --scale and --offset turn a GeoTIFF's values into reflectance" if scaled else ""
                 raise InputError(f"{source.cube}: {error}{hint}.") from None
             stems = (source.cube.stem + f"_{n}" * (n > 1) for n in range(1, len(sources) + 2))
             stem = next(stem for stem in stems if stem.lower() not in taken)

@@ -43,12 +43,13 @@ def report(sources: Sequence[Source], config: Config, settings: WaterSettings, f
 
 def _report_table(fitted: Fitted, folder: Path, stem: str) -> str:
     assert fitted.table is not None
-    names, rows = fitted.retrieval.layers, len(fitted.table.spectra)
+    names, (rows, bands) = fitted.retrieval.layers, fitted.table.spectra.shape
     layers = table_layers(fitted.groups, rows, fitted.retrieval)
     write_table(folder / f"{stem}.water.csv", names, layers, fitted.table.ids)
     _plot(fitted, folder, stem)
     units = "Rrs" if fitted.retrieval.settings.units == "rrs" else "white-panel reflectance"
-    return f"{folder / stem}.water.csv: {rows} spectra of {units}; {in_words(summarise(names, layers))}"
+    read = f"{rows} spectra of {units} in {bands} bands"
+    return f"{folder / stem}.water.csv: {read}; {in_words(summarise(names, layers))}"
 
 
 def _plot(fitted: Fitted, folder: Path, stem: str) -> None:

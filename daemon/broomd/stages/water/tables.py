@@ -19,12 +19,14 @@ from broomd_sensors.wavelengths import to_nanometres
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 _BAND_NAME = re.compile(
-    r"(?:x|wl|nm|band|r|rrs|rho_?w?|refl\w*?)?[ _(\[]*(\d+(?:[.,]\d+)?)[ _]*(?:nm|[µμu]m)?[)\]]?"
-    r"(?: *[(\[][^()\[\]]*[)\]])?",
+    r"(?:x|wl|nm|band|r|rrs|rho_?w?|refl\w*?)?[ _(\[]*(\d+(?:[.,]\d+)?(?:e[+-]?\d+)?)[ _]*"
+    r"(?:nm|[µμu]m)?[)\]]?(?: *[(\[][^()\[\]]*[)\]])?",
     re.IGNORECASE,
 )
 """443, 443 nm, Rrs_443, Rrs(443) or Rrs443 [1/sr]; but not a_443 or depth_100."""
-_SAYS_RRS = re.compile(r"(?<![a-z])rrs(?![a-z])", re.IGNORECASE)
+_UNIT = re.compile(r"-|.{0,3}sr.{0,6}")
+"""In a row under the heading: 1/sr, sr^-1, or a dash for no unit."""
+_SAYS_RRS = re.compile(r"(?<![a-z])rrs(?![a-z])|1/sr|\bsr\^?(-1|⁻¹)", re.IGNORECASE)
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--"}
 _FILL_VALUE = -9.0
 """-9, -999 and -9999 stand for a missing value in ocean-colour archives."""
@@ -39,7 +41,7 @@ class SpectraTable:
     spectra: Floats
     """[rows, bands], NaN where a cell is missing."""
     says_rrs: bool
-    """The file's name or its columns' names call the values Rrs."""
+    """The file's name, its columns' names or their units call the values Rrs."""
 
 
 def read_spectra(path: Path) -> SpectraTable:
@@ -58,6 +60,9 @@ def read_spectra(path: Path) -> SpectraTable:
     if not bins_of(wavelengths_nm).enough:
         low_nm, high_nm = wavelengths_nm[[0, -1]]
         raise InputError(f"{path}: its {len(used)} bands span {low_nm:g}–{high_nm:g} nm. Give {NEEDED}.")
+    units = [_cell(cells, at) for _, cells in rows[:1] for at in used]
+    if rows and all(_UNIT.fullmatch(cell) for cell in units):
+        heading_line, rows = rows[0][0], rows[1:]
     if not rows:
         raise InputError(f"{path}: there are no spectra under its heading. Give one spectrum a row.")
     rows = sorted(rows + _skipped_rows(path, heading_line, rows, len(names), id_column is not None))
@@ -67,7 +72,7 @@ def read_spectra(path: Path) -> SpectraTable:
             f"{path}: its values reach {np.nanmax(spectra):.3g}. Give reflectance from 0 to 1, or Rrs."
         )
     ids = None if id_column is None else [_cell(cells, id_column) for _, cells in rows]
-    says_rrs = any(_SAYS_RRS.search(text) for text in (path.stem, *(names[at] for at in used)))
+    says_rrs = any(_SAYS_RRS.search(text) for text in (path.stem, *(names[at] for at in used), *units))
     return SpectraTable(ids, wavelengths_nm, spectra, says_rrs)
 
 

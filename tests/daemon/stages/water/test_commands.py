@@ -10,6 +10,7 @@ import spectral
 from typer.testing import CliRunner
 
 from broomd.cli.main import app
+from broomd.stages.water.flags import Flag
 from broomd_sensors.envi.writer import write_envi
 from broomd_sensors.errors import InputError
 from broomd_sensors.optics.bins import NODES_NM
@@ -124,3 +125,16 @@ def test_land_teaches_nothing(tmp_path):
     table = write_spectra(tmp_path / "yard.csv", [reflectance(BRICK, NODES_NM)])
     with pytest.raises(InputError, match="no optically deep water"):
         broomd("train-water", table, "--out", tmp_path / "model")
+
+
+def test_the_daemon_publishes_the_map_and_its_medians(daemon):
+    running, values = daemon(water={}), values_of(deep())
+    values[2, :, 3] = np.nan
+    running.send_scan("s", values, units="calibrated", wavelengths_nm=CAMERA_NM.tolist())
+    message = running.wait_for("map.water")
+    layers = dict(zip(message.header["layers"], message.array, strict=True))
+    assert (layers["flags"][2, 3], np.count_nonzero(layers["flags"])) == (Flag.SATURATED, 1)
+    assert np.nanmedian(layers["a_440"]) == pytest.approx(a_and_bb(COASTAL, [440])[0][0], rel=0.2)
+    assert running.metric("broomd_water_median", property="a_440") == pytest.approx(
+        np.nanmedian(layers["a_440"])
+    )

@@ -19,6 +19,8 @@ def read(tmp_path, text, name="table.csv"):
     "text",
     [
         f"{HEADING}\n{ROW}\n",
+        f"id,{HEADING}\n{',1/sr' * 5}\ns,{ROW}\n",
+        f"4.12e+02,4.43e+02,4.9E2,5.55e+02,6.7e+02\n{ROW}\n",
         f"Cruise 12\n\nlat,ID,{HEADING},a_443\n54.1,s,{ROW},0.2\n\n",
         "412 nm;443 nm;490 nm;555 nm;670 nm\r\n0,005;0,004;0,003;0,002;0,001\r\n",
         "0.670\t0.555\t0.490\t0.443\t0.412\n0.1%\t0.2%\t0.3%\t0.4%\t0.5%\n",
@@ -29,7 +31,7 @@ def test_tables_are_read_as_people_save_them(tmp_path, text):
     table = read(tmp_path, text)
     assert table.wavelengths_nm.tolist() == [412, 443, 490, 555, 670]
     np.testing.assert_allclose(table.spectra, [VALUES])
-    assert table.says_rrs == ("Rrs" in text)
+    assert table.says_rrs == ("Rrs" in text or "1/sr" in text)
 
 
 def test_empty_cells_and_fill_values_are_missing(tmp_path):
