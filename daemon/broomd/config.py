@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 
 from broomd.stages.segmentation.settings import SegmentationSettings
 from broomd.stages.water.settings import WaterSettings
+from broomd_sensors.cameras.settings import CameraSettings
 from broomd_sensors.protocol import DEFAULT_CONTROL, DEFAULT_LINES, DEFAULT_RESULTS
 from broomd_sensors.rig import Rig
 from broomd_sensors.settings import RelativePath, Settings, load_yaml, validate
@@ -171,6 +172,8 @@ class Config(Rig):
     water: WaterSettings | None = None
     stages: tuple[UserStage, ...] = ()
     record: RecordSettings | None = None
+    camera: CameraSettings | None = None
+    """For `broomd camera`. The daemon does not use it."""
 
     @model_validator(mode="before")
     @classmethod

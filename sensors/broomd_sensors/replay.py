@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from broomd_sensors.capture import Capture
 from broomd_sensors.description import Description, Kind
+from broomd_sensors.envi.reader import EnviFile
 from broomd_sensors.protocol import Lines
 from broomd_sensors.sender import LineSender
 
@@ -23,9 +24,7 @@ def replay(
     sent = sent_before = 0
     for capture, following in zip(captures, [*captures[1:], None], strict=True):
         for kind, file in capture.references:
-            with sender.scan(file.name, kind, **asdict(Description.of_header(file.header))):
-                for _, values in file.blocks():
-                    sender.send(values, copy=False)
+            send_reference(sender, kind, file)
             yield file.name, kind, file.header.lines
         sender.start(capture.scan, **asdict(capture.description))
         for lines in _paced(capture, lines_per_s):
@@ -45,6 +44,12 @@ def replay(
             sender.end(max(capture.stop_line, (capture.sidecar and capture.sidecar.lines) or 0))
             yield capture.scan, "scene", sent - sent_before
             sent_before = sent
+
+
+def send_reference(sender: LineSender, kind: Kind, file: EnviFile) -> None:
+    with sender.scan(file.name, kind, **asdict(Description.of_header(file.header))):
+        for _, values in file.blocks():
+            sender.send(values, copy=False)
 
 
 def _paced(capture: Capture, lines_per_s: float | None) -> Iterator[Lines]:

@@ -75,13 +75,16 @@ class LineSender:
             self._connected = True
         return self._connected
 
-    def start(self, scan: str, kind: Kind = "scene", **stated: Any) -> None:
-        """Begin a scan. `stated` are the keys of `start`: units, wavelengths_nm, exposure_ms and so on."""
+    def start(self, scan: str, kind: Kind = "scene", *, sender: str | None = None, **stated: Any) -> None:
+        """Begin a scan. `stated` are the keys of `start`: units, wavelengths_nm, exposure_ms and so on.
+
+        `sender` is an earlier `identity`, to go on with a scan that another process began.
+        """
         if self._start is not None:
             self.end()
         if stated.get("wavelengths_nm") is not None:
             stated["wavelengths_nm"] = tuple(map(float, stated["wavelengths_nm"]))
-        self.identity = self._paused.pop((scan, kind), "") or secrets.token_hex(8)
+        self.identity = self._paused.pop((scan, kind), "") or sender or secrets.token_hex(8)
         start = Start(scan, kind, Description(**stated), self.identity)
         _require_acceptable(encode(start))
         self._start, self._next_index = start, 0
@@ -116,13 +119,17 @@ class LineSender:
             if not self._next_index or times or positions:
                 header, array = encode(part)
                 _require_acceptable([header, array.data.cast("B")])
-            if time.monotonic() >= self._repeat_at or self._bytes_since_start >= _REPEAT_START_BYTES:
-                self._send_start(start)
+            self.keep_alive()
             self._bytes_since_start += part.values.nbytes
             if not (self._flush() and self._offer(part, copy)):
                 self.dropped += len(part.values)
         self._next_index = max(self._next_index, whole.stop)
         return self.dropped == dropped
+
+    def keep_alive(self) -> None:
+        """Call it while there are no lines: after a minute's silence a scan is reported as interrupted."""
+        if time.monotonic() >= self._repeat_at or self._bytes_since_start >= _REPEAT_START_BYTES:
+            self._send_start(self._current())
 
     def end(self, lines: int | None = None) -> None:
         """End the scan. `lines` counts those produced, if the last were lost before `send`."""

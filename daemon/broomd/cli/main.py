@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from broomd.cli import analysis, control, cubes, daemon, evaluate, segmentation, setup, simulate, water
+from broomd.cli import (
+    analysis,
+    camera,
+    control,
+    cubes,
+    daemon,
+    evaluate,
+    segmentation,
+    setup,
+    simulate,
+    water,
+)
 from broomd_sensors.errors import InputError
 
 app = typer.Typer(
@@ -20,6 +31,7 @@ for command in (
     setup.keys,
     daemon.run,
     daemon.check,
+    camera.camera,
     cubes.replay,
     control.watch,
     cubes.info,

@@ -1,0 +1,1 @@
+"""Sources of lines: live cameras, and the files that vendors' software writes."""

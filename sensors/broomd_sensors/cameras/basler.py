@@ -1,0 +1,79 @@
+"""Basler cameras, through pypylon. Resonon's Pika cameras are Basler inside."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+from broomd_sensors.cameras.device import Frame, chosen, lost_on, needing_extra
+from broomd_sensors.cameras.features import Features
+from broomd_sensors.cameras.pixels import format_of, unpack
+from broomd_sensors.cameras.settings import CameraSettings
+from broomd_sensors.errors import InputError
+
+with needing_extra("basler"):
+    from pypylon import genicam, pylon
+
+_DEVICE_CLASSES = {"usb": "BaslerUsb", "gige": "BaslerGigE", "emulator": "BaslerCamEmu"}
+_INVALID_BLOCK = 2**64 - 1
+
+
+class _Features(Features):
+    error = genicam.GenericException
+
+    def __init__(self, nodes: Any) -> None:
+        self._nodes = nodes
+
+    def _read(self, name: str, afresh: bool = False) -> str:
+        return self._nodes.GetNode(name).ToString(False, afresh)
+
+    def _write(self, name: str, text: str) -> None:
+        self._nodes.GetNode(name).FromString(text)
+
+    def pixel_code(self) -> int:
+        return self._nodes.GetNode("PixelFormat").GetIntValue()
+
+
+class Basler:
+    def __init__(self, camera: Any) -> None:
+        self.camera = camera
+        self.features = _Features(camera.GetNodeMap())
+
+    def start(self, buffers: int) -> None:
+        self.camera.MaxNumBuffer.Value = buffers
+        self.camera.StartGrabbing(pylon.GrabStrategy_OneByOne)
+
+    def grab(self, timeout_s: float) -> Frame | None:
+        result = self.camera.RetrieveResult(int(1000 * timeout_s), pylon.TimeoutHandling_Return)
+        if not result.IsValid():
+            if not self.camera.IsGrabbing():
+                raise ConnectionError("the camera has stopped")
+            return None
+        with result:
+            counter = None if result.GetBlockID() == _INVALID_BLOCK else result.GetBlockID()
+            if not result.GrabSucceeded():
+                return Frame(None, counter)
+            shape = result.GetHeight(), result.GetWidth(), result.GetPaddingX()
+            return Frame(unpack(result.GetBuffer(), format_of(result.GetPixelType()), *shape), counter)
+
+
+@contextmanager
+def open_basler(settings: CameraSettings) -> Iterator[Basler]:
+    """Looks on one transport only: the factory's own search asks them all, and GigE's broadcasts."""
+    if settings.transport == "emulator":
+        os.environ.setdefault("PYLON_CAMEMU", "1")
+    factory = pylon.TlFactory.GetInstance()
+    with lost_on(genicam.GenericException), ExitStack() as stack:
+        layer = factory.CreateTl(_DEVICE_CLASSES[settings.transport])
+        if layer is None:
+            raise InputError(f"pylon has no {settings.transport} transport here. Correct camera.transport.")
+        stack.callback(factory.ReleaseTl, layer)
+        found = layer.EnumerateDevices()
+        wanted = found[chosen([device.GetSerialNumber() for device in found], settings.serial)]
+        camera = pylon.InstantCamera(layer.CreateDevice(wanted))
+        try:
+            camera.Open()
+            yield Basler(camera)
+        finally:
+            with suppress(genicam.GenericException):
+                camera.DestroyDevice()

@@ -1,0 +1,58 @@
+"""What a live camera's driver gives, whichever library is behind it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+from broomd_sensors.arrays import Array
+from broomd_sensors.cameras.features import Features
+from broomd_sensors.errors import InputError
+
+
+@dataclass(frozen=True)
+class Frame:
+    values: Array | None
+    """[height, width], the caller's to keep. None for a failed grab."""
+    counter: int | None
+    """The camera's own count of its frames, where it has one."""
+
+
+class Device(Protocol):
+    """Raises ConnectionError when the camera is gone."""
+
+    @property
+    def features(self) -> Features: ...
+
+    def start(self, buffers: int) -> None: ...
+
+    def grab(self, timeout_s: float) -> Frame | None:
+        """The oldest frame not yet taken, or None if none comes in time."""
+
+
+def chosen(serials: Sequence[str], wanted: str | None) -> int:
+    """Which of the attached cameras is meant."""
+    if wanted is None and len(serials) > 1:
+        raise InputError(f"several cameras are attached: {', '.join(serials)}. Name one, as camera.serial.")
+    if not serials or wanted not in (None, *serials):
+        others = f", only {', '.join(serials)}" if serials else ""
+        raise ConnectionError(f"no camera{f' {wanted}' if wanted else ''} is attached{others}")
+    return 0 if wanted is None else serials.index(wanted)
+
+
+@contextmanager
+def lost_on(*errors: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except errors as error:
+        raise ConnectionError(str(error)) from None
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"the {extra} driver cannot be loaded ({error}). Install it: pip install 'broomd[{extra}]'"
+        ) from None

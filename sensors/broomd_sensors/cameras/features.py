@@ -1,0 +1,148 @@
+"""Setting a camera up from a profile, through GenICam's standard features."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from broomd_sensors.cameras.pixels import format_of
+from broomd_sensors.description import Description
+from broomd_sensors.errors import InputError
+from broomd_sensors.profile import Profile
+
+_LINEAR = {"ExposureAuto": "Off", "GainAuto": "Off", "GammaEnable": False, "Gamma": 1}
+"""References hold only while counts are in a fixed proportion to light."""
+# Older GigE cameras know the second name of each pair.
+_EXPOSURE_US = ("ExposureTime", "ExposureTimeAbs")
+_GAIN_DB = ("Gain", "GainAbs")
+_RATE = ("AcquisitionFrameRate", "AcquisitionFrameRateAbs")
+_REACHED_RATE = ("ResultingFrameRate", "ResultingFrameRateAbs")
+_RATE_SLACK = 0.02
+"""A camera rounds its frame period to whole rows."""
+
+
+class Features:
+    """A camera's node map. Each library wraps GenApi under names of its own, which a subclass supplies."""
+
+    error: type[Exception]
+
+    def _read(self, name: str, afresh: bool = False) -> str:
+        raise NotImplementedError
+
+    def _write(self, name: str, text: str) -> None:
+        raise NotImplementedError
+
+    def pixel_code(self) -> int:
+        raise NotImplementedError
+
+    def get(self, *names: str) -> str | None:
+        """The first of them that the camera has."""
+        for name in names:
+            with suppress(self.error):
+                return self._read(name)
+        return None
+
+    def number(self, *names: str) -> float | None:
+        text = self.get(*names)
+        return None if text is None else float(text)
+
+    def offer(self, name: str, value: object) -> None:
+        """Set it if the camera can."""
+        with suppress(self.error):
+            self._write(name, _text(value))
+
+    def set(self, key: str, value: object, *names: str) -> None:
+        """Set the first of `names` that the camera has, for the profile's `key`."""
+        name = next((name for name in names if self.get(name) is not None), names[0])
+        try:
+            if self.get(name) != _text(value):  # what cannot be changed may be right already
+                self._write(name, _text(value))
+        except self.error as error:
+            self.require_attached()
+            cause = str(error).partition(" : ")[0].rstrip(".")
+            raise InputError(f"the camera refuses {name} = {value}: {cause}. Correct {key} in its profile.") from None
+
+    def require_attached(self) -> None:
+        try:
+            self._read("Width", afresh=True)
+        except self.error as error:
+            raise ConnectionError(str(error)) from None
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the camera says it does, which may be rounded from what the profile asked."""
+
+    description: Description
+    lines_per_s: float | None
+    """None where a trigger sets the pace, or the camera does not say."""
+    frame_bytes: int
+
+
+def set_up(features: Features, profile: Profile) -> Setup:
+    features.offer("AcquisitionMode", "Continuous")
+    for name, fixed in _LINEAR.items():
+        features.offer(name, fixed)
+    if profile.pixel_format is not None:
+        features.set("pixel_format", profile.pixel_format, "PixelFormat")
+    _set_region(features, profile)
+    if profile.lines_per_s is not None:
+        features.offer("AcquisitionFrameRateEnable", False)  # an earlier rate may forbid the exposure
+    if profile.exposure_ms is not None:
+        features.offer("ExposureMode", "Timed")
+        features.set("exposure_ms", 1000 * profile.exposure_ms, *_EXPOSURE_US)
+    if profile.gain_db is not None:
+        features.set("gain_db", profile.gain_db, *_GAIN_DB)
+    if profile.lines_per_s is not None:
+        features.offer("AcquisitionFrameRateEnable", True)
+        features.set("lines_per_s", profile.lines_per_s, *_RATE)
+    for name, value in profile.features.items():
+        features.set("features", value, name)
+    setup = _read_back(features, profile)
+    features.require_attached()  # or what could not be read would pass for what the camera lacks
+    return setup
+
+
+def _set_region(features: Features, profile: Profile) -> None:
+    axes = [("Width", "OffsetX", "BinningHorizontal"), ("Height", "OffsetY", "BinningVertical")]
+    wanted = [
+        ("sample", profile.samples, profile.sample_offset, profile.sample_binning),
+        ("band", profile.bands, profile.band_offset, profile.band_binning),
+    ]
+    for (size, offset, binning), (axis, pixels, first, binned) in zip(
+        axes, wanted if profile.bands_along == "height" else wanted[::-1], strict=True
+    ):
+        features.offer(offset, 0)  # an earlier offset limits the size
+        if binned != (features.number(binning) or 1):
+            features.set(f"{axis}_binning", binned, binning)
+        features.set(f"{axis}s", pixels, size)
+        most = features.number(f"{size}Max")
+        if first is None and most is not None and pixels < most:
+            raise InputError(
+                f"the profile's {pixels} {axis}s do not fill the sensor's {most:g}, and where they lie "
+                f"differs from camera to camera. Give this one's {axis}_offset in the profile."
+            )
+        if (first or 0) != (features.number(offset) or 0):
+            features.set(f"{axis}_offset", first or 0, offset)
+
+
+def _read_back(features: Features, profile: Profile) -> Setup:
+    form = format_of(features.pixel_code())
+    triggered = features.get("TriggerMode") == "On"
+    rate = None if triggered else features.number(*_REACHED_RATE, *_RATE)
+    if rate and profile.lines_per_s and rate < (1 - _RATE_SLACK) * profile.lines_per_s:
+        raise InputError(
+            f"the camera reaches {rate:.4g} lines/s, not {profile.lines_per_s:g}. "
+            "Lower lines_per_s or exposure_ms in its profile."
+        )
+    grid_nm, exposure_us, full_scale = profile.grid_nm(), features.number(*_EXPOSURE_US), 2**form.bits - 1
+    description = Description(
+        wavelengths_nm=None if grid_nm is None else tuple(grid_nm.tolist()),
+        exposure_ms=exposure_us / 1000 if exposure_us else None,
+        gain_db=features.number(*_GAIN_DB),
+        saturation=min(profile.saturation or full_scale, full_scale),
+    )
+    return Setup(description, rate, int(features.number("PayloadSize") or 2 * profile.bands * profile.samples))
+
+
+def _text(value: Any) -> str:
+    return str(int(value)) if isinstance(value, bool) else str(value)

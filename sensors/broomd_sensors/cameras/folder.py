@@ -1,0 +1,68 @@
+"""The scenes in a folder that vendors' software writes into, told from references and other files."""
+
+import os
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+
+from broomd_sensors.cameras.settings import CameraSettings
+from broomd_sensors.capture import CORRECTED_KEY
+from broomd_sensors.envi.reader import DATA_SUFFIXES, EnviFile
+from broomd_sensors.protocol import MAX_NAME_CHARACTERS
+from broomd_sensors.rig import ReferenceFiles
+from broomd_sensors.sidecar import sidecar_path
+
+_REFERENCE = re.compile(r"(whitedark|dark|white)[ _-]?((ref|reference|current)([^a-z].*)?|\d*)")
+"""DARKREF_dive, whiteReference and dark_2, but not white_reef."""
+_DERIVED = re.compile(r".*\.(detection|water|segmentation|confidence|spec)")
+"""broomd's maps, and Spectronon's single spectra."""
+
+
+class Folder:
+    """Names a header by its key: its path within the folder, which outlives a change of mount or drive."""
+
+    def __init__(self, settings: CameraSettings, references: ReferenceFiles, outputs: Sequence[Path]) -> None:
+        """`outputs` are the daemon's own folders, whose files must never be sent back to it."""
+        assert settings.folder is not None
+        self.path = settings.folder.resolve()
+        self._ignored = [pattern.lower() for pattern in settings.ignore]
+        self._outputs = {path.resolve() for path in outputs}
+        named = filter(None, (*references.dark, references.white, references.calibration))
+        self._references = {(path.resolve().parent, _bare(path.name)) for path in named}
+
+    def headers(self) -> list[str]:
+        """Every header's key, hidden ones and the daemon's aside. A folder that is away has none."""
+        found = []
+        for parent, folders, names in os.walk(self.path):
+            folders[:] = [f for f in folders if f[0] != "." and Path(parent, f) not in self._outputs]
+            within = Path(parent).relative_to(self.path)
+            found += [(within / n).as_posix() for n in names if n[0] != "." and n.lower().endswith(".hdr")]
+        return found
+
+    def why_no_scene(self, key: str, file: EnviFile | None = None) -> str | None:
+        """By its name, and by its header too once there is a `file`."""
+        path = self.path / key
+        name = _bare(path.name)
+        if any(fnmatchcase(key.lower(), pattern) for pattern in self._ignored):
+            return "it matches camera.ignore"
+        if _REFERENCE.fullmatch(name) or (path.parent, name) in self._references:
+            return "it is a reference"
+        if _DERIVED.fullmatch(name) or (file and 1 in (file.header.bands, file.header.samples)):
+            return "it is a map, a mask or a spectrum"
+        if file and (CORRECTED_KEY in file.header.fields or sidecar_path(path).exists()):
+            return "broomd wrote it; `broomd replay` sends it"
+        return None
+
+
+def scan_name(key: str, file: EnviFile, first_line: int = 0) -> str:
+    """Vendors call every scan `raw`, so its folders are part of the name. Lumo's NAME/capture/NAME is NAME."""
+    folders = [part for part in PurePosixPath(key).parent.parts if part != "capture" and part != file.name]
+    name = "_".join([*folders, file.name]) + (f"_from_{first_line}" if first_line else "")
+    return name[-MAX_NAME_CHARACTERS:].encode(errors="replace").decode()
+
+
+def _bare(name: str) -> str:
+    """`scan` for SCAN.bil.hdr, scan.hdr and scan.bil."""
+    path = PurePosixPath(name.lower().removesuffix(".hdr"))
+    return path.stem if path.suffix in DATA_SUFFIXES else path.name

@@ -1,0 +1,128 @@
+"""A live camera's frames as one endless scan, through failed grabs and pulled cables."""
+
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import asdict, replace
+from functools import partial
+
+import structlog
+
+from broomd_sensors.arrays import Array
+from broomd_sensors.cameras.device import Device
+from broomd_sensors.cameras.features import Setup, set_up
+from broomd_sensors.cameras.numbering import Numbering
+from broomd_sensors.cameras.settings import CameraSettings
+from broomd_sensors.errors import InputError
+from broomd_sensors.profile import Profile
+from broomd_sensors.sender import LineSender
+
+log = structlog.get_logger()
+
+Opener = Callable[[], AbstractContextManager[Device]]
+
+_GRAB_S = 0.25
+_RETRY_S = 1.0
+_SILENCE_S = 5.0
+"""A free-running camera that gives nothing for this long, and for five lines' time, is opened again."""
+_REPORT_S = 10.0
+_BUFFER_BYTES = 256 << 20
+"""For the driver to fill while this process is held up: a second of a large camera's lines."""
+_BUFFERS = (8, 256)
+
+
+def opener(settings: CameraSettings) -> Opener:
+    """Loads the driver, which is an extra."""
+    if settings.driver == "basler":
+        from broomd_sensors.cameras.basler import open_basler
+
+        return partial(open_basler, settings)
+    from broomd_sensors.cameras.gentl import open_gentl
+
+    return partial(open_gentl, settings)
+
+
+class LiveScan:
+    """`sender` must drop what the daemon cannot take."""
+
+    def __init__(
+        self, open_device: Opener, profile: Profile, sender: LineSender, level: str | None = None
+    ) -> None:
+        self.name = time.strftime("camera-%Y%m%dT%H%M%SZ", time.gmtime())
+        self.sent = 0
+        self._open_device, self._profile, self._sender, self._level = open_device, profile, sender, level
+        self._numbering = Numbering()
+        self._started = False
+        self._reported = (0, 0)
+        self._report_at = 0.0
+
+    def run(self, stopped: Callable[[], bool]) -> None:
+        """Raises InputError where the camera cannot do as the profile says."""
+        cause = None
+        try:
+            while not stopped():
+                try:
+                    with self._open_device() as device:
+                        setup = set_up(device.features, self._profile)
+                        device.start(min(max(_BUFFER_BYTES // setup.frame_bytes, _BUFFERS[0]), _BUFFERS[1]))
+                        self._announce(setup)
+                        cause = None
+                        self._stream(device, setup.lines_per_s, stopped)
+                except ConnectionError as error:
+                    if cause != (cause := str(error)):
+                        log.warning("camera_unavailable", cause=cause, retry_s=_RETRY_S)
+                    if self._started:
+                        self._sender.keep_alive()
+                    time.sleep(_RETRY_S)
+        finally:
+            if self._started:
+                self._sender.end(self._numbering.produced)
+                self._report()
+
+    def _announce(self, setup: Setup) -> None:
+        """After an outage the same scan goes on, and with it whatever the operator had begun."""
+        description = replace(setup.description, level=self._level)
+        if self._started:
+            self._sender.pause()
+        self._sender.start(self.name, **asdict(description))
+        self._numbering.restart(setup.lines_per_s)
+        self._started = True
+        log.info(
+            "camera_started", scan=self.name, exposure=description.exposure_text(), lines_per_s=setup.lines_per_s
+        )
+
+    def _stream(self, device: Device, lines_per_s: float | None, stopped: Callable[[], bool]) -> None:
+        heard_at = time.monotonic()
+        while not stopped():
+            frame = device.grab(_GRAB_S)
+            now = time.monotonic()
+            if frame is None:
+                device.features.require_attached()
+                if lines_per_s and now - heard_at > max(_SILENCE_S, 5 / lines_per_s):
+                    raise ConnectionError("the camera sends no frames")
+            else:
+                index, heard_at = self._numbering.index(frame.counter, now), now
+            if frame is None or frame.values is None:
+                self._sender.keep_alive()
+            else:
+                self._sender.send(self._line(frame.values), index=index, t_ns=time.time_ns(), copy=False)
+                self.sent += 1
+            if now >= self._report_at:
+                self._report()
+
+    def _line(self, frame: Array) -> Array:
+        """[height, width] to [bands, samples]."""
+        profile = self._profile
+        line = frame if profile.bands_along == "height" else frame.T
+        if line.shape != (profile.bands, profile.samples):
+            raise InputError(
+                f"the camera sends {line.shape[0]} bands × {line.shape[1]} samples, and its profile has "
+                f"{profile.bands} × {profile.samples}. Correct the profile."
+            )
+        return line[:: -1 if profile.flip_bands else 1, :: -1 if profile.flip_samples else 1]
+
+    def _report(self) -> None:
+        losses = self._numbering.produced - self.sent, self._sender.dropped
+        if losses != self._reported:
+            log.warning("lines_lost", scan=self.name, at_the_camera=losses[0], not_taken_by_the_daemon=losses[1])
+            self._reported, self._report_at = losses, time.monotonic() + _REPORT_S
