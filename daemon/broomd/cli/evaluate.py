@@ -23,13 +23,15 @@ _DEFAULT_METHODS = ["field", "mf"]
 def evaluate(
     cubes: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="CUBE|FOLDER...", help="ENVI files, or folders that hold a list.csv."),
+        typer.Argument(metavar="CUBE|FOLDER...", help="ENVI files, folders with a list.csv, or MADOS."),
     ] = None,
     mask: Annotated[
-        list[Path] | None, typer.Option(help="The truth: one for all the cubes named, or one for each.")
+        list[Path] | None,
+        typer.Option("--mask", "--labels", help="The truth: one for all the cubes named, or one for each."),
     ] = None,
     model: Annotated[
-        list[Path] | None, typer.Option(help="A model made by `broomd teach`; may be repeated.")
+        list[Path] | None,
+        typer.Option(help="A model made by `broomd teach`, which may be repeated, or by `train-segmenter`."),
     ] = None,
     method: Annotated[
         list[str] | None,
@@ -58,14 +60,27 @@ def evaluate(
     config: options.ConfigFile = None,
     listed: options.CubeList = None,
 ) -> None:
-    """Score detectors against truth masks, by turbidity level."""
+    """Score detectors against truth masks, by turbidity level, or a segmenter against labels."""
     from broomd.config import load_config
     from broomd.evaluation.report import level_rows, scan_row, table_text, write_tables
     from broomd.evaluation.runs import Plan, outcomes
     from broomd.evaluation.sheet import MAX_ROWS, Sheet
     from broomd.stages.detection.method import METHODS
+    from broomd_exporters.bundle import read_manifest
 
     settings = load_config(config, device=device)
+    if model and any(read_manifest(path).kind == "segmentation" for path in model):
+        from broomd.evaluation.segmentation import evaluate_segmentation
+
+        if len(model) > 1 or method or signature or threshold is not None:
+            raise InputError("a segmenter is evaluated by itself. Leave out the other models and methods.")
+        scenes, changes = options.sources(cubes, dark, white, calibrated, listed), setting or []
+        with progress_bar("Evaluating", 1.0) as show:
+            text = evaluate_segmentation(
+                model[0], scenes, mask or [], settings, parse_settings(changes), out, show
+            )
+        print(text)
+        return
     contenders = _contenders(model or [], method or [], signature, threshold, settings)
     if setting and not any(contender.method in METHODS for contender in contenders):
         raise InputError("--set changes a method that is taught here, and none is. Name one with --method.")
