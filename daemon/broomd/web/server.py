@@ -1,23 +1,24 @@
-"""The web process: /metrics, /healthz and /readyz. It knows the daemon only as any client does."""
+"""The web process: the page, /metrics, /healthz and /readyz. It knows the daemon only as any client does."""
 
-import secrets
-import threading
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from socket import socket
-from typing import Any
 
 import uvicorn
 from starlette.applications import Starlette
-from starlette.middleware import Middleware
-from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from broomd.client import Control
+from broomd.web.guard import Guard
+from broomd.web.link import Link
+from broomd.web.page import STATUS_OF, Page, refusal
 
 _ANSWER_S = 5.0
+_PROBES_PER_S = 50
 
 
 @dataclass(frozen=True)
@@ -28,44 +29,41 @@ class Site:
     state_dir: Path
     token: str | None
     host: str
+    device: str = "auto"
+    """For teaching."""
 
 
 def serve(listener: socket, site: Site) -> None:
-    control, lock = Control(site.control, _ANSWER_S), threading.Lock()
+    page = Page(site.results, site.control, site.state_dir, site.device)
 
-    def ask(cmd: str) -> dict[str, Any] | None:
-        try:
-            with lock:
-                return control.request(cmd)
-        except TimeoutError:
-            return None
+    @asynccontextmanager
+    async def following(app: Starlette) -> AsyncIterator[None]:
+        feed = asyncio.create_task(page.feed.run())
+        yield
+        feed.cancel()
 
-    def metrics(request: Request) -> Response:
-        given = request.headers.get("authorization", "").encode()
-        if site.token and not secrets.compare_digest(given, f"Bearer {site.token}".encode()):
-            return PlainTextResponse("a token is needed\n", 401)
-        reply = ask("metrics")
-        return Response(reply["text"], media_type="text/plain; version=0.0.4") if reply else healthz(request)
-
-    def healthz(request: Request) -> Response:
-        return _probe(None if ask("status") else "the line process does not answer")
-
-    def readyz(request: Request) -> Response:
-        status = ask("status")
-        return _probe(status["unready"] if status else "the line process does not answer")
-
-    # A web page can point a name of its own at 127.0.0.1; the Host header gives that away.
-    hosts = (
-        ["*"]
-        if site.token
-        else ["localhost", "127.0.0.1", f"[{site.host}]" if ":" in site.host else site.host]
-    )
     app = Starlette(
-        routes=[Route("/metrics", metrics), Route("/healthz", healthz), Route("/readyz", readyz)],
-        middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=hosts)],
+        routes=[*_probes(Link(site.control, 1 / _PROBES_PER_S, _ANSWER_S)), *page.routes()],
+        exception_handlers=dict.fromkeys(STATUS_OF, refusal),
+        lifespan=following,
     )
-    uvicorn.Server(uvicorn.Config(app, log_config=None, log_level="error", lifespan="off")).run([listener])
+    guarded = Guard(app, site.host, listener.getsockname()[1], site.token)
+    settings = uvicorn.Config(guarded, log_config=None, log_level="error", ws="none", server_header=False)
+    uvicorn.Server(settings).run([listener])
 
 
-def _probe(fault: str | None) -> Response:
-    return PlainTextResponse(f"{fault or 'ok'}\n", 503 if fault else 200)
+def _probes(link: Link) -> list[Route]:
+    """On a link of their own, so that no browser can hold them up."""
+
+    async def metrics(request: Request) -> Response:
+        return Response((await link.share("metrics")).header["text"], media_type="text/plain; version=0.0.4")
+
+    async def healthz(request: Request) -> Response:
+        await link.status(max_age_s=0)
+        return PlainTextResponse("ok\n")
+
+    async def readyz(request: Request) -> Response:
+        fault = (await link.status(max_age_s=0))["unready"]
+        return PlainTextResponse(f"{fault or 'ok'}\n", 503 if fault else 200)
+
+    return [Route("/metrics", metrics), Route("/healthz", healthz), Route("/readyz", readyz)]

@@ -1,0 +1,78 @@
+"""The page's buttons: each is one control command, and a sentence on what came of it."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import Any, Literal
+
+from pydantic import Field
+
+from broomd.client import RefusedError
+from broomd.web.link import BusyError, Link
+from broomd_sensors.errors import InputError
+from broomd_sensors.protocol import MAX_NAME_CHARACTERS
+from broomd_sensors.settings import Settings
+
+_POLL_S = 0.2
+_STOPPED_S = 15.0
+"""A camera that gives no line for this long has stopped."""
+
+
+class Action(Settings):
+    action: Literal["dark", "white", "start", "stop", "record", "stop_recording", "epoch", "rollback"]
+    scan: str | None = Field(None, min_length=1, max_length=MAX_NAME_CHARACTERS)
+    """For start; the time if left out."""
+    epoch: int | None = Field(None, ge=0, lt=1 << 32)
+    """For rollback; the one before if left out."""
+
+
+class Actions:
+    def __init__(self, link: Link) -> None:
+        self._link, self._reference = link, asyncio.Lock()
+
+    async def carry_out(self, wish: Action) -> str:
+        match wish.action:
+            case "dark" | "white":
+                return await self._take_reference(wish.action)
+            case "start":
+                started = await self._ask("scan", action="start", scan=wish.scan)
+                return f"Scan {started['scan']} has started."
+            case "stop":
+                await self._ask("scan", action="stop")
+                return "Stopped. The camera's lines are passed over until the next scan starts."
+            case "record":
+                return f"Recording to {(await self._ask('record', on=True))['dir']}."
+            case "stop_recording":
+                await self._ask("record", on=False)
+                return "Recording is off. Analysis goes on."
+            case "epoch":
+                await self._ask("epoch")
+                return "The next cube opens a new epoch."
+            case "rollback":
+                epoch = (await self._ask("rollback", epoch=wish.epoch))["epoch"]
+                return f"The weights of epoch {epoch} are in use."
+
+    async def _ask(self, cmd: str, **arguments: Any) -> dict[str, Any]:
+        return (await self._link.ask(cmd, **arguments)).header
+
+    async def _take_reference(self, kind: str) -> str:
+        if self._reference.locked():
+            raise BusyError("a reference is being taken. Wait for it.")
+        async with self._reference:
+            name, lines, moved_at = (await self._ask(kind))["scan"], 0, time.monotonic()
+            while time.monotonic() - moved_at < _STOPPED_S:
+                await asyncio.sleep(_POLL_S)
+                scan = None
+                with suppress(RefusedError, BusyError):  # it is unknown until its first line
+                    scan = await self._ask("scan_status", scan=name, kind=kind)
+                if scan is None:
+                    continue
+                if scan["error"]:
+                    raise InputError(f"the {kind} is refused, and any earlier one stays: {scan['error']}.")
+                if scan["state"] == "ended":
+                    return f"The {kind} is in use, from {scan['processed']} lines."
+                if scan["lines"] > lines:
+                    lines, moved_at = scan["lines"], time.monotonic()
+        raise InputError(
+            f"the camera has stopped after {lines} lines of the {kind}. Its next lines will complete it."
+        )

@@ -1,0 +1,143 @@
+"""The waterfall: a small colour picture of each recent cube, with its detection scores."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from broomd.client import Message
+from broomd.objects import Object
+from broomd.web.cubes import PLACE_KEYS, Cubes, CubeView, GoneError
+from broomd_sensors.arrays import Array, Floats
+from broomd_sensors.colour import colour_weights
+
+_WIDTH_PX, _THUMBNAIL_PX = 512, 64
+_BANDS_A_COLOUR = 6
+"""Enough to quieten the noise, and a tenth of a line to read."""
+_MOST_STRIPS, _MOST_BYTES = 24, 24 << 20
+SCORE = 3
+"""The plane after red, green and blue."""
+
+
+def colours_of(view: CubeView, rows: Array, step: int) -> Floats:
+    """[rows, (red, green, blue), samples / step], NaN where a pixel is not valid."""
+    planes = []
+    for weights in colour_weights(view.wavelengths_nm, view.bands)[::-1]:
+        nearest = np.flatnonzero(weights >= 0.5 * weights.max())
+        nearest = nearest[np.argsort(-weights[nearest])[:_BANDS_A_COLOUR]]
+        lines = view.lines(rows, range(nearest.min(), nearest.max() + 1))
+        with np.errstate(all="ignore"):
+            planes.append([line[:, ::step].mean(axis=0) for line in lines])
+    return np.where(view.valid[rows, None, ::step], np.stack(planes, axis=1), np.float32(np.nan))
+
+
+def pooled(values: Floats, step: int, first_row: int = 0) -> Floats:
+    """The highest of each `step` × `step` pixels of [rows, samples], so a small target stays in sight."""
+    starts = np.unique(np.arange(-(first_row % step), len(values), step).clip(0))
+    return np.fmax.reduceat(np.fmax.reduceat(values, starts), np.arange(0, values.shape[1], step), axis=1)
+
+
+class Strip:
+    """Every `step`th line and sample of one cube."""
+
+    def __init__(self, view: CubeView) -> None:
+        self.serial, self.place = view.serial, {key: view.header[key] for key in PLACE_KEYS}
+        self.lines, self.samples = 0, view.valid.shape[1]
+        self.step = -(-self.samples // _WIDTH_PX)
+        width = -(-self.samples // self.step)
+        self.planes: Floats = np.empty((0, 4, width), np.float32)
+        """[rows, (red, green, blue, score), columns]"""
+        self.revision = 0
+        self._changed_in: Array = np.empty(0, np.int64)
+        self._valid = np.empty((0, width), bool)
+
+    def header(self) -> dict[str, Any]:
+        return self.place | {
+            key: getattr(self, key) for key in ("serial", "lines", "samples", "step", "revision")
+        }
+
+    def lacking(self, view: CubeView) -> Array:
+        """Its rows that are new, or whose lines have come late."""
+        valid = view.valid[:: self.step, :: self.step]
+        both = min(len(valid), len(self._valid))
+        late = np.flatnonzero((valid[:both] != self._valid[:both]).any(axis=1))
+        return np.concatenate([late, np.arange(both, len(valid))])
+
+    def take(self, view: CubeView, rows: Array, colours: Floats) -> None:
+        self._valid = view.valid[:: self.step, :: self.step].copy()
+        if (more := len(self._valid) - len(self.planes)) > 0:
+            self.planes = np.pad(self.planes, ((0, more), (0, 0), (0, 0)), constant_values=np.nan)
+            self._changed_in = np.pad(self._changed_in, (0, more))
+        self.planes[rows, :SCORE] = colours
+        self._touch(rows)
+
+    def holds(self, scan: str, line: float) -> bool:
+        return scan == self.place["scan"] and 0 <= line - self.place["first_line"] < self.lines
+
+    def paint(self, first_line: int, scores: Floats, anew: bool) -> None:
+        """`scores` is [lines, samples]; `anew` forgets all earlier ones."""
+        first = first_line - self.place["first_line"]
+        scores = scores[: self.lines - first]
+        small, top = pooled(scores, self.step, first), first // self.step
+        rows = slice(top, top + len(small))
+        self.planes[rows, SCORE] = small if anew else np.fmax(self.planes[rows, SCORE], small)
+        self._touch(rows)
+
+    def since(self, revision: int) -> tuple[dict[str, Any], Floats]:
+        """Its rows from the first that has changed after `revision`."""
+        changed = np.flatnonzero(self._changed_in > revision)
+        first = int(changed[0]) if len(changed) else len(self.planes)
+        return self.header() | {"first_row": first}, self.planes[first:]
+
+    def thumbnail(self, found: Object) -> Floats:
+        """[rows, (red, green, blue), columns] around an object."""
+        line0, sample0, line1, sample1 = found["bbox"]
+        rows = (np.array([line0, line1]) - self.place["first_line"]) / self.step
+        columns = (np.array([sample0, sample1]) - self.place["first_sample"]) / self.step
+        columns /= self.place["sample_step"]
+        reach = 3 + 0.65 * max(np.ptp(rows), np.ptp(columns))
+        step = int(np.ceil(2 * reach / _THUMBNAIL_PX))
+        down, across = (
+            slice(max(0, round(ends.mean() - reach)), round(ends.mean() + reach), step)
+            for ends in (rows, columns)
+        )
+        return self.planes[down, :SCORE, across].copy()
+
+    def _touch(self, rows: Array | slice) -> None:
+        self.revision += 1
+        self._changed_in[rows] = self.revision
+
+
+class Waterfall:
+    def __init__(self, cubes: Cubes) -> None:
+        self.strips: dict[int, Strip] = {}
+        """By serial, oldest first."""
+        self._cubes = cubes
+
+    async def refresh(self) -> None:
+        """Read what is new in the cubes that the daemon holds."""
+        for view in await self._cubes.held():
+            strip = self.strips.get(view.serial) or Strip(view)
+            with suppress(GoneError):
+                if len(rows := strip.lacking(view)):
+                    colours = await asyncio.to_thread(colours_of, view, rows * strip.step, strip.step)
+                    await self._cubes.confirm(view.serial)
+                    strip.take(view, rows, colours)
+                    self.strips = dict(sorted((self.strips | {view.serial: strip}).items()))
+                strip.lines = len(view.valid)
+        while len(self.strips) > _MOST_STRIPS or (
+            len(self.strips) > 2 and sum(strip.planes.nbytes for strip in self.strips.values()) > _MOST_BYTES
+        ):
+            del self.strips[next(iter(self.strips))]
+
+    def find(self, scan: str, line: float) -> Strip | None:
+        """The newest, since a scan's name may be used again."""
+        return next((strip for strip in reversed(self.strips.values()) if strip.holds(scan, line)), None)
+
+    def paint(self, message: Message) -> None:
+        """The scores of some lines, or the map that replaces those of their cube."""
+        header, scores = message.header, message.array
+        strip = self.find(header["scan"], header["first_line"])
+        if strip is not None and scores is not None and scores.shape[1] == strip.samples:
+            strip.paint(header["first_line"], scores, anew=message.topic.startswith("map."))
