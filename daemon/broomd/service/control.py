@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -44,7 +43,7 @@ class Control:
             "rollback": self._rollback,
             "reload": lambda request, reply: service.reloader.reload(lambda error: reply({}, error=error)),
             "use_model": lambda request, reply: service.reloader.use_model(
-                Path(_field(request, "model", str) or ""), lambda error: reply({}, error=error)
+                _field(request, "model", str), lambda error: reply({}, error=error)
             ),
             "metrics": lambda request, reply: reply({"text": service.metrics_text()}),
             "raw_line": lambda request, reply: reply(
@@ -94,7 +93,12 @@ class Control:
             raise InputError(
                 f"nothing has been published on '{topic}'. The topics so far are {', '.join(latest)}."
             )
-        header, array = latest[topic]
+        (header, array), layer = latest[topic], _field(request, "layer", int)
+        if layer is not None and array is not None:
+            layers = array if array.ndim == 3 else array[None]
+            if layer >= len(layers):
+                raise InputError(f"'layer' must be under {len(layers)} for {topic}.")
+            array = layers[layer]
         reply(header | {"topic": topic}, array)
 
     def _since(self, request: dict[str, Any], reply: Reply) -> None:

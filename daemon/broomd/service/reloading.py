@@ -65,9 +65,13 @@ class Reloader:
         config = with_chosen_model(configured, self._service.station.publisher)
         self._try(config, lambda: setattr(self, "_configured", configured), done)
 
-    def use_model(self, model: Path, done: Done) -> None:
+    def use_model(self, named: str | None, done: Done) -> None:
+        """A model under the state's `models`; or, for None, the config's detector again."""
         path = _choice_path(self._configured)
-        if not (model := (path.parent / model).resolve()).is_relative_to(path.parent.resolve()):
+        if named is None:
+            self._try(self._configured, lambda: path.unlink(missing_ok=True), done)
+            return
+        if not (model := (path.parent / named).resolve()).is_relative_to(path.parent.resolve()):
             raise InputError(f"'model' must lie in {path.parent}. Name any other in the config.")
         name = str(model.relative_to(path.parent.resolve()))
         choice = {"format_version": FORMAT_VERSION, "model": name, "instead_of": _detector(self._configured)}

@@ -22,6 +22,7 @@ class WebProcess:
             "state_dir": config.state_dir,
             "token": http_token(config.keys) if config.keys else None,
             "host": sockets.http.getsockname()[0],
+            "device": config.device,
         }
         self._start()
 

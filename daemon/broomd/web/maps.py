@@ -32,8 +32,7 @@ class Maps:
                 self._rested_at = clock() + _REST_S
                 reply = await self._link.ask("latest", topic=topic, layer=layer)
                 assert reply.array is not None
-                values = reply.array[layer] if reply.array.ndim == 3 else reply.array
-                values = values.astype(np.float32)
+                values = reply.array.astype(np.float32)
                 step = -(-max(values.shape) // _SIDE_PX)
                 small = pooled(values, step) if name == "detection" else values[::step, ::step].copy()
                 self._layers = {

@@ -29,7 +29,7 @@ class Site:
     state_dir: Path
     token: str | None
     host: str
-    device: str = "auto"
+    device: str
     """For teaching."""
 
 
