@@ -55,7 +55,7 @@ class LineSender:
         self._socket = self._context.socket(zmq.PUSH)
         self._socket.sndhwm = queue
         self._monitor = self._socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED)
-        self._connected = False
+        self._connections = 0
         self._start: Start | None = None
         self._next_index = 0
         self._repeat_at = 0.0
@@ -69,11 +69,14 @@ class LineSender:
 
     def wait_for_daemon(self, timeout_s: float) -> bool:
         """Whether a daemon has answered, waiting that long at most."""
-        if not self._connected and self._monitor.poll(int(timeout_s * 1000)):
+        return bool(self.connections() or self._monitor.poll(int(timeout_s * 1000)))
+
+    def connections(self) -> int:
+        """How many have been made. What was on its way when one broke may not have arrived."""
+        while self._monitor.poll(0):
             recv_monitor_message(self._monitor)
-            self._socket.disable_monitor()
-            self._connected = True
-        return self._connected
+            self._connections += 1
+        return self._connections
 
     def start(self, scan: str, kind: Kind = "scene", *, sender: str | None = None, **stated: Any) -> None:
         """Begin a scan. `stated` are the keys of `start`: units, wavelengths_nm, exposure_ms and so on.
@@ -179,6 +182,7 @@ class LineSender:
 
     def _send_start(self, start: Start) -> None:
         self._repeat_at, self._bytes_since_start = time.monotonic() + _REPEAT_START_S, 0
+        self.connections()  # ZeroMQ stalls once its unread events fill their queue
         if not self._unsent or self._unsent[-1] is not start:
             self._unsent.append(start)
         self._flush()

@@ -19,7 +19,7 @@ _ASK_AGAIN_S = 0.02
 
 
 class DaemonLostError(Exception):
-    """It does not answer, or has restarted. What was on its way may not have arrived."""
+    """It does not answer, has restarted, or was cut off. What was on its way may not have arrived."""
 
 
 class Link:
@@ -27,9 +27,11 @@ class Link:
         self.sender, self._control = sender, control
         self.run: str = self._ask("status")["run"]
 
-    def require_same_run(self) -> None:
+    def require_unbroken(self) -> None:
         if self._ask("status")["run"] != self.run:
             raise DaemonLostError("the daemon has restarted")
+        if self.sender.connections() > 1:
+            raise DaemonLostError("the connection to the daemon broke")
 
     def status(self, scan: str, kind: Kind, sender: str | None) -> dict[str, Any] | None:
         """None unless the daemon's latest scan of that name is this sender's."""
@@ -37,7 +39,7 @@ class Link:
             status = self._ask("scan_status", scan=scan, kind=kind)
         except RefusedError:
             status = None
-        self.require_same_run()
+        self.require_unbroken()
         return status if status and sender and status["sender"] == sender else None
 
     def outcome(self, scan: str, kind: Kind, sender: str | None) -> dict[str, Any]:
@@ -64,7 +66,10 @@ class Link:
 @contextmanager
 def open_link(config: Config) -> Iterator[Link]:
     key = config.client_key()
-    with Control(config.control, _ANSWER_S, key) as control, LineSender(config.lines, queue=QUEUE, key=key) as sender:
+    with (
+        Control(config.control, _ANSWER_S, key) as control,
+        LineSender(config.lines, queue=QUEUE, key=key) as sender,
+    ):
         if not sender.wait_for_daemon(_ANSWER_S):
             raise DaemonLostError(f"no daemon is listening at {config.lines}")
         yield Link(sender, control)

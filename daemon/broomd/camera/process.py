@@ -4,6 +4,7 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
+from broomd.camera.sent import open_sent_files
 from broomd.camera.watcher import Watcher
 from broomd.config import Config, load_config
 from broomd.service.host import configure_log, notify
@@ -13,11 +14,17 @@ from broomd_sensors.cameras.settings import CameraSettings
 from broomd_sensors.errors import InputError
 from broomd_sensors.sender import LineSender
 
+_QUEUE_BYTES = 512 << 20
+"""Lines wait here while the daemon is busy or restarts: 18 s of a large camera's at 20 lines/s."""
+_MAX_QUEUE = 8192
+
 
 def run_camera(path: Path) -> None:
     config = load_config(path)
     if config.camera is None:
-        raise InputError(f"{path}: it has no 'camera' section. Add one, such as camera: {{folder: incoming}}.")
+        raise InputError(
+            f"{path}: it has no 'camera' section. Add one, such as camera: {{folder: incoming}}."
+        )
     if config.camera.driver != "folder" and config.sensor.profile is None:
         raise InputError(f"{path}: a live camera is set up from its profile. Name one, as sensor.profile.")
     configure_log()
@@ -26,9 +33,9 @@ def run_camera(path: Path) -> None:
 
 def _watch(config: Config, settings: CameraSettings) -> None:
     """It may stop anywhere, as in a crash: the next start goes on where the daemon has got to."""
-    watcher = Watcher(config, settings)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt), open_sent_files(config.state_dir) as sent:
+        watcher = Watcher(config, settings, sent)
         notify("READY=1")
         try:
             watcher.run()
@@ -38,11 +45,13 @@ def _watch(config: Config, settings: CameraSettings) -> None:
 
 def _stream(config: Config, settings: CameraSettings) -> None:
     """It stops between frames, to end its scan and hand the camera back."""
-    assert config.sensor.profile is not None
+    profile = config.sensor.profile
+    assert profile is not None
+    queue = min(_QUEUE_BYTES // (2 * profile.bands * profile.samples), _MAX_QUEUE)
     open_device = opener(settings)
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda received, frame: signals.append(received))
-    with LineSender(config.lines, drop=True, key=config.client_key()) as sender:
+    with LineSender(config.lines, drop=True, queue=queue, key=config.client_key()) as sender:
         notify("READY=1")  # an absent camera is waited for, and must not fail the unit's start
-        LiveScan(open_device, config.sensor.profile, sender, settings.level).run(lambda: bool(signals))
+        LiveScan(open_device, profile, sender, settings.level).run(lambda: bool(signals))

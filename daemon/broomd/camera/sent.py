@@ -1,6 +1,9 @@
 """What a watched folder has sent, kept across restarts."""
 
 import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -26,10 +29,8 @@ class Entry:
 
 
 class SentFiles:
-    def __init__(self, state_dir: Path) -> None:
-        require_writable(state_dir, "state_dir")
-        state_dir.mkdir(parents=True, exist_ok=True)
-        self._path = state_dir / "sent.json"
+    def __init__(self, path: Path) -> None:
+        self._path = path
         try:
             self._entries = read_state(self._path, FORMAT_VERSION, _parse) or {}
         except StateError as error:
@@ -46,6 +47,23 @@ class SentFiles:
             write_atomically(self._path, stored.encode())
         except OSError as error:
             raise StateError(f"{self._path} cannot be written: {error.strerror}") from None
+
+
+@contextmanager
+def open_sent_files(state_dir: Path) -> Iterator[SentFiles]:
+    """For one process at a time. SQLite's is the one file lock that Python has on every system."""
+    require_writable(state_dir, "state_dir")
+    state_dir.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        try:
+            lock = stack.enter_context(closing(sqlite3.connect(state_dir / "sent.lock", timeout=0)))
+            lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+        except sqlite3.Error as error:
+            raise InputError(
+                f"{state_dir / 'sent.lock'}: {error}. If another `broomd camera` is using this state_dir, "
+                "stop it or choose another."
+            ) from None
+        yield SentFiles(state_dir / "sent.json")
 
 
 def _parse(path: Path) -> tuple[int, dict[str, Entry]]:

@@ -17,12 +17,15 @@ from broomd_sensors.cameras.folder import Folder, scan_name
 from broomd_sensors.cameras.growing import GrowingFile, digest, signature
 from broomd_sensors.cameras.settings import CameraSettings
 from broomd_sensors.capture import Capture, Source, capture_of
+from broomd_sensors.envi.reader import EnviFile
 from broomd_sensors.errors import InputError
 
 log = structlog.get_logger()
 
 _POLL_S = 0.5
 _ATTEMPTS = 3
+_DAEMON, _FOLDER = "", "."
+"""What else there is to report on, under keys that no file has."""
 
 
 @dataclass(frozen=True)
@@ -36,14 +39,14 @@ class _Ready:
 
 
 class Watcher:
-    def __init__(self, config: Config, settings: CameraSettings) -> None:
+    def __init__(self, config: Config, settings: CameraSettings, sent: SentFiles) -> None:
         outputs = [config.state_dir, *([config.record.dir] if config.record else [])]
         self._folder = Folder(settings, config.references, outputs)
         if not self._folder.path.is_dir():
             raise InputError(f"{settings.folder}: no such folder. Correct camera.folder.")
         self._config, self._settings = config, settings
         self._poll_s = min(_POLL_S, settings.quiet_s / 4)
-        self._sent = SentFiles(config.state_dir)
+        self._sent = sent
         self._files: dict[Path, GrowingFile] = {}
         self._refused: dict[str, object] = {}
         self._attempts: Counter[str] = Counter()
@@ -55,16 +58,16 @@ class Watcher:
         while True:
             try:
                 with open_link(self._config) as link:
-                    self._said.pop("", None)
+                    self._said.pop(_DAEMON, None)
                     while True:
-                        link.require_same_run()
+                        link.require_unbroken()
                         ready = self._ready(link)
                         if ready:
                             self._send(link, min(ready, key=self._turn))
                         else:
                             time.sleep(self._poll_s)
             except DaemonLostError as error:
-                self._say("", "daemon_unavailable", str(error))
+                self._say(_DAEMON, "daemon_unavailable", str(error))
 
     def _turn(self, ready: _Ready) -> tuple[bool, int, str]:
         """The one that was begun, and then the oldest."""
@@ -74,7 +77,9 @@ class Watcher:
     def _ready(self, link: Link, besides: str | None = None) -> list[_Ready]:
         self._polled_at, found = time.monotonic(), []
         if not self._folder.path.is_dir():
-            self._say(".", "folder_unavailable", f"{self._folder.path} is not there")
+            self._say(_FOLDER, "folder_unavailable", f"{self._folder.path} is not there")
+        else:
+            self._said.pop(_FOLDER, None)
         for key in self._folder.headers():
             try:
                 if key != besides and (ready := self._consider(key, link)):
@@ -113,12 +118,7 @@ class Watcher:
         # Data that replaces a sent file's may lie under the old header until its own is written.
         if not growing.finished and not (settings.follow and (same or not entry.lines)):
             return None
-        source = Source(path, calibrated=settings.values == "calibrated", level=settings.level)
-        try:
-            capture = capture_of(file, source, self._config, settings.values == "counts")
-        except InputError as error:
-            cause = str(error).partition(" Name references with")
-            raise InputError(cause[0] + (" Supply them, or set camera.values." if cause[1] else "")) from None
+        capture = self._capture(file)
         references = [self._growing(reference.header_path) for _, reference in capture.references]
         for reference in references:
             reference.look()
@@ -126,6 +126,25 @@ class Watcher:
         if self._refused.get(key) == circumstances or not all(each.at_rest for each in references):
             return None
         return _Ready(key, capture, first_line, circumstances)
+
+    def _capture(self, file: EnviFile) -> Capture:
+        values = self._settings.values
+        source = Source(file.header_path, calibrated=values == "calibrated", level=self._settings.level)
+        try:
+            return capture_of(file, source, self._config, values == "counts")
+        except InputError as error:
+            cause, flags, _ = str(error).partition(" Name references with")
+            remedy = " Put them beside it, name them under 'references', or set camera.values."
+            raise InputError(cause + remedy * bool(flags)) from None
+
+    def _require_same_references(self, sent: Capture, file: EnviFile) -> None:
+        """A scan's own may be written after it has begun under the config's, or the daemon's."""
+        try:
+            found = self._capture(file).references
+        except InputError as error:
+            raise SpoiltScanError(str(error)) from None
+        if {each.header_path for _, each in found} != {each.header_path for _, each in sent.references}:
+            raise SpoiltScanError("its own references came after its first lines")
 
     def _send(self, link: Link, ready: _Ready) -> None:
         key, entry, growing = ready.key, self._sent[ready.key], self._growing(self._folder.path / ready.key)
@@ -141,6 +160,7 @@ class Watcher:
             self._sent[key] = replace(entry, sender=sender, content=following.content)
             log.info("scan_resumed" if status else "scan_started", scan=scan, file=key)
             outcome = following.send(link, sender, status, others_wait)
+            self._require_same_references(ready.capture, following.file)
             lines = ready.first_line + outcome["lines"]
             self._sent[key] = Entry(lines, digest(following.file, lines))
         except (InputError, OSError, SpoiltScanError) as error:
@@ -154,6 +174,8 @@ class Watcher:
             self._sent[key] = replace(entry, sender=None, content="")
         else:
             log.info("scan_confirmed", scan=scan, lines=outcome["lines"])
+            if lines < growing.declared_lines:
+                log.warning("file_is_short", file=key, lines=lines, in_its_header=growing.declared_lines)
             for notes in (self._attempts, self._refused, self._said):
                 notes.pop(key, None)
 
@@ -166,4 +188,5 @@ class Watcher:
         """Once, though it stays so at every poll."""
         if self._said.get(key) != cause:
             self._said[key] = cause
-            (log.info if event == "file_passed_over" else log.warning)(event, file=key or None, cause=cause)
+            named = {} if key in (_DAEMON, _FOLDER) else {"file": key}
+            (log.info if event == "file_passed_over" else log.warning)(event, **named, cause=cause)

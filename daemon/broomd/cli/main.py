@@ -66,6 +66,8 @@ def main() -> None:
         _fail(f"{error.filename}: {error.strerror}. Check the path.", 2)
     except OSError as error:
         _fail(str(error), 1)
+    except ModuleNotFoundError as error:
+        _fail(f"this needs '{error.name}', which is not installed. Install broomd with its dependencies.", 1)
 
 
 def _fail(message: str, status: int) -> None:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from broomd_sensors.cameras.device import Frame, chosen, lost_on, needing_extra
+from broomd_sensors.cameras.device import FAILED, Frame, chosen, lost_on, needing
 from broomd_sensors.cameras.features import Features
 from broomd_sensors.cameras.pixels import format_of, unpack
 from broomd_sensors.cameras.settings import CameraSettings
 from broomd_sensors.errors import InputError
 
-with needing_extra("basler"):
+with needing("pypylon"):
     from pypylon import genicam, pylon
 
 _DEVICE_CLASSES = {"usb": "BaslerUsb", "gige": "BaslerGigE", "emulator": "BaslerCamEmu"}
@@ -36,23 +36,23 @@ class _Features(Features):
 
 class Basler:
     def __init__(self, camera: Any) -> None:
-        self.camera = camera
+        self._camera = camera
         self.features = _Features(camera.GetNodeMap())
 
     def start(self, buffers: int) -> None:
-        self.camera.MaxNumBuffer.Value = buffers
-        self.camera.StartGrabbing(pylon.GrabStrategy_OneByOne)
+        self._camera.MaxNumBuffer.Value = buffers
+        self._camera.StartGrabbing(pylon.GrabStrategy_OneByOne)
 
     def grab(self, timeout_s: float) -> Frame | None:
-        result = self.camera.RetrieveResult(int(1000 * timeout_s), pylon.TimeoutHandling_Return)
+        result = self._camera.RetrieveResult(int(1000 * timeout_s), pylon.TimeoutHandling_Return)
         if not result.IsValid():
-            if not self.camera.IsGrabbing():
+            if not self._camera.IsGrabbing():
                 raise ConnectionError("the camera has stopped")
             return None
         with result:
-            counter = None if result.GetBlockID() == _INVALID_BLOCK else result.GetBlockID()
             if not result.GrabSucceeded():
-                return Frame(None, counter)
+                return FAILED
+            counter = None if result.GetBlockID() == _INVALID_BLOCK else result.GetBlockID()
             shape = result.GetHeight(), result.GetWidth(), result.GetPaddingX()
             return Frame(unpack(result.GetBuffer(), format_of(result.GetPixelType()), *shape), counter)
 

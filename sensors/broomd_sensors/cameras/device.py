@@ -18,6 +18,10 @@ class Frame:
     """The camera's own count of its frames, where it has one."""
 
 
+FAILED = Frame(None, None)
+"""Its counter may be as spoilt as its pixels. The next good frame's tells how many were lost."""
+
+
 class Device(Protocol):
     """Raises ConnectionError when the camera is gone."""
 
@@ -49,10 +53,10 @@ def lost_on(*errors: type[Exception]) -> Iterator[None]:
 
 
 @contextmanager
-def needing_extra(extra: str) -> Iterator[None]:
+def needing(package: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
         raise InputError(
-            f"the {extra} driver cannot be loaded ({error}). Install it: pip install 'broomd[{extra}]'"
+            f"the camera's driver cannot be loaded ({error}). Run: pip install {package}"
         ) from None

@@ -1,8 +1,8 @@
 """Setting a camera up from a profile, through GenICam's standard features."""
 
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from broomd_sensors.cameras.pixels import format_of
 from broomd_sensors.description import Description
@@ -11,6 +11,8 @@ from broomd_sensors.profile import Profile
 
 _LINEAR = {"ExposureAuto": "Off", "GainAuto": "Off", "GammaEnable": False, "Gamma": 1}
 """References hold only while counts are in a fixed proportion to light."""
+_UNFLIPPED = {"ReverseX": False, "ReverseY": False}
+"""A flip that another program left on would reverse the wavelengths unseen."""
 # Older GigE cameras know the second name of each pair.
 _EXPOSURE_US = ("ExposureTime", "ExposureTimeAbs")
 _GAIN_DB = ("Gain", "GainAbs")
@@ -20,19 +22,19 @@ _RATE_SLACK = 0.02
 """A camera rounds its frame period to whole rows."""
 
 
-class Features:
+class Features(ABC):
     """A camera's node map. Each library wraps GenApi under names of its own, which a subclass supplies."""
 
     error: type[Exception]
 
-    def _read(self, name: str, afresh: bool = False) -> str:
-        raise NotImplementedError
+    @abstractmethod
+    def _read(self, name: str, afresh: bool = False) -> str: ...
 
-    def _write(self, name: str, text: str) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _write(self, name: str, text: str) -> None: ...
 
-    def pixel_code(self) -> int:
-        raise NotImplementedError
+    @abstractmethod
+    def pixel_code(self) -> int: ...
 
     def get(self, *names: str) -> str | None:
         """The first of them that the camera has."""
@@ -59,7 +61,9 @@ class Features:
         except self.error as error:
             self.require_attached()
             cause = str(error).partition(" : ")[0].rstrip(".")
-            raise InputError(f"the camera refuses {name} = {value}: {cause}. Correct {key} in its profile.") from None
+            raise InputError(
+                f"the camera refuses {name} = {value}: {cause}. Correct {key} in its profile."
+            ) from None
 
     def require_attached(self) -> None:
         try:
@@ -75,12 +79,13 @@ class Setup:
     description: Description
     lines_per_s: float | None
     """None where a trigger sets the pace, or the camera does not say."""
+    triggered: bool
     frame_bytes: int
 
 
 def set_up(features: Features, profile: Profile) -> Setup:
     features.offer("AcquisitionMode", "Continuous")
-    for name, fixed in _LINEAR.items():
+    for name, fixed in (_LINEAR | _UNFLIPPED).items():
         features.offer(name, fixed)
     if profile.pixel_format is not None:
         features.set("pixel_format", profile.pixel_format, "PixelFormat")
@@ -141,8 +146,9 @@ def _read_back(features: Features, profile: Profile) -> Setup:
         gain_db=features.number(*_GAIN_DB),
         saturation=min(profile.saturation or full_scale, full_scale),
     )
-    return Setup(description, rate, int(features.number("PayloadSize") or 2 * profile.bands * profile.samples))
+    frame_bytes = int(features.number("PayloadSize") or 2 * profile.bands * profile.samples)
+    return Setup(description, rate, triggered, frame_bytes)
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return str(int(value)) if isinstance(value, bool) else str(value)

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from broomd_sensors.cameras.device import Frame, chosen, lost_on, needing_extra
+from broomd_sensors.cameras.device import FAILED, Frame, chosen, lost_on, needing
 from broomd_sensors.cameras.features import Features
 from broomd_sensors.cameras.pixels import format_of, unpack
 from broomd_sensors.cameras.settings import CameraSettings
 from broomd_sensors.errors import InputError
 
-with needing_extra("genicam"):
+with needing("harvesters"):
     from genicam import genapi, gentl
     from harvesters.core import Callback, Harvester
 
@@ -62,7 +62,7 @@ class GenTL:
         # Raw, because harvesters 1.4 leaves the rows' padding in the arrays that it makes.
         buffer = self._acquirer.try_fetch(timeout=timeout_s, is_raw=True)
         if buffer is None:
-            return Frame(None, None) if self._incomplete else None
+            return FAILED if self._incomplete else None
 
         def stated(name: str) -> int:
             with suppress(gentl.GenericException):
@@ -80,17 +80,11 @@ class GenTL:
 @contextmanager
 def open_gentl(settings: CameraSettings) -> Iterator[GenTL]:
     """Loads the one producer that is named, and none from GENICAM_GENTL64_PATH."""
+    _require_loadable(str(settings.producer))
     harvester = Harvester()
     try:
-        harvester.add_file(str(settings.producer), check_existence=True, check_validity=True)
-        gentl.GenTLProducer.create_producer().open(str(settings.producer))
-    except (OSError, gentl.GenericException) as error:
-        raise InputError(
-            f"{settings.producer}: not a GenTL producer that loads here ({str(error) or 'no such file'}). "
-            "Name the vendor's .cti file, as camera.producer."
-        ) from None
-    try:
         with lost_on(*_ERRORS):
+            harvester.add_file(str(settings.producer))
             harvester.update()
             found = [device.property_dict for device in harvester.device_info_list]
             at = chosen([str(each.get("serial_number") or each["id_"]) for each in found], settings.serial)
@@ -100,5 +94,22 @@ def open_gentl(settings: CameraSettings) -> Iterator[GenTL]:
                 signal.signal(signal.SIGINT, on_interrupt)  # harvesters has just taken Ctrl-C for itself
             yield GenTL(acquirer)
     finally:
+        # `reset` gives up at a camera that is gone, and a producer left open cannot be loaded again.
+        while harvester.image_acquirers:
+            with suppress(*_ERRORS):
+                harvester.image_acquirers.pop().destroy()
         with suppress(*_ERRORS):
             harvester.reset()
+
+
+def _require_loadable(path: str) -> None:
+    """harvesters takes a producer that does not load for one without cameras."""
+    producer = gentl.GenTLProducer.create_producer()
+    try:
+        producer.open(path)
+        producer.close()
+    except gentl.GenericException as error:
+        raise InputError(
+            f"{path}: not a GenTL producer that loads here ({error}). "
+            "Name the vendor's .cti file, as camera.producer."
+        ) from None

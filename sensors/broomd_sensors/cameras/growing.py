@@ -36,6 +36,7 @@ class GrowingFile:
         """The header, as it is now, is the one believed."""
         self.whole = False
         """There are as many lines as the header says."""
+        self.declared_lines = 0
         self.quiet_s = 0.0
         self._settings = settings
         self._data_path: Path | None = None
@@ -70,13 +71,16 @@ class GrowingFile:
             self._note(state, now)
             return
         file = EnviFile(self.header_path, self._data_path, header)
-        written, sure, filled = _lines_written(file)
+        held = max(self._data_path.stat().st_size - header.offset, 0) // header.line_bytes
+        written, sure, filled = _lines_written(file, held)
         own_logs = [path for path in stamp_files(file) if path and path.name.lower() != FOLDER_TRACK]
         # Windows may leave an open file's time as it was.
         self._note([*state, written, filled, *signature(*own_logs)], now)
-        self.whole = filled and written == header.lines
+        self.whole, self.declared_lines = filled and written == header.lines, header.lines
+        # Zeros that are never filled in are lines all the same, and may have others after them.
+        final = written if header.interleave == "bsq" else max(written, min(held, header.lines))
         if self._believed is not None:
-            self.file = replace(file, header=replace(header, lines=written if self.finished else sure))
+            self.file = replace(file, header=replace(header, lines=final if self.finished else sure))
 
     def _note(self, state: list[int], now: float) -> None:
         if state != self._state[0]:
@@ -106,14 +110,13 @@ def digest(file: EnviFile, lines: int) -> str:
     return hashlib.sha256(_bytes(file, 0, size) + _bytes(file, (lines - 1) * size, size)).hexdigest()
 
 
-def _lines_written(file: EnviFile) -> tuple[int, int, bool]:
-    """The lines that have been begun, those that are surely complete, and whether the file's end is reached.
+def _lines_written(file: EnviFile, held: int) -> tuple[int, int, bool]:
+    """Of the lines `held`: those begun, those surely complete, and whether the file's end is reached.
 
     A recorder, or a copy in progress, may give the file its full length first and fill in the zeros later.
     """
     header = file.header
     size, row = header.line_bytes, min(header.samples, header.bands) * header.dtype.itemsize
-    held = max(file.data_path.stat().st_size - header.offset, 0) // size
 
     def blank(line: int, last_bytes: int) -> bool:
         return _bytes(file, (line + 1) * size - last_bytes, last_bytes) == bytes(last_bytes)
@@ -123,7 +126,9 @@ def _lines_written(file: EnviFile) -> tuple[int, int, bool]:
         return written, 0, written > 0 and not blank(written - 1, size)
     if not held or not blank(held - 1, row):
         return held, held, held > 0
-    written = bisect_left(range(held), True, key=lambda line: blank(line, size))
+    written = held
+    if blank(held - 1, size):
+        written = bisect_left(range(held), True, key=lambda line: blank(line, size))
     return written, max(written - 1, 0), written == held
 
 

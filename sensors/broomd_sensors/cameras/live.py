@@ -68,7 +68,10 @@ class LiveScan:
                         self._announce(setup)
                         cause = None
                         self._stream(device, setup.lines_per_s, stopped)
-                except ConnectionError as error:
+                except (ConnectionError, InputError) as error:
+                    # A profile that has worked is not at fault: the camera may be starting up.
+                    if isinstance(error, InputError) and not self.sent:
+                        raise
                     if cause != (cause := str(error)):
                         log.warning("camera_unavailable", cause=cause, retry_s=_RETRY_S)
                     if self._started:
@@ -88,7 +91,10 @@ class LiveScan:
         self._numbering.restart(setup.lines_per_s)
         self._started = True
         log.info(
-            "camera_started", scan=self.name, exposure=description.exposure_text(), lines_per_s=setup.lines_per_s
+            "camera_started",
+            scan=self.name,
+            exposure=description.exposure_text(),
+            lines_per_s="as triggered" if setup.triggered else setup.lines_per_s,
         )
 
     def _stream(self, device: Device, lines_per_s: float | None, stopped: Callable[[], bool]) -> None:
@@ -124,5 +130,7 @@ class LiveScan:
     def _report(self) -> None:
         losses = self._numbering.produced - self.sent, self._sender.dropped
         if losses != self._reported:
-            log.warning("lines_lost", scan=self.name, at_the_camera=losses[0], not_taken_by_the_daemon=losses[1])
+            log.warning(
+                "lines_lost", scan=self.name, at_the_camera=losses[0], not_taken_by_the_daemon=losses[1]
+            )
             self._reported, self._report_at = losses, time.monotonic() + _REPORT_S
