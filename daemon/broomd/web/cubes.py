@@ -19,6 +19,11 @@ class GoneError(Exception):
     """It was there, and is kept no longer."""
 
 
+def holds(place: dict[str, Any], lines: int, scan: str, line: float) -> bool:
+    """Whether a cube of `lines` lines at `place` has that line of that scan."""
+    return scan == place["scan"] and 0 <= line - place["first_line"] < lines
+
+
 @dataclass(frozen=True)
 class CubeView:
     """Its buffer is reused later, so what is read counts only once `Cubes.confirm` has passed."""

@@ -1,4 +1,4 @@
-"""Following the daemon's results. Scores and pictures are fetched only while some browser is looking."""
+"""Following the daemon's results. Scores and cubes are fetched only while some browser is looking."""
 
 import asyncio
 import secrets
@@ -13,9 +13,10 @@ import structlog
 
 from broomd.client import Message, RefusedError, Subscriber
 from broomd.web.cubes import Cubes
-from broomd.web.history import History
+from broomd.web.history import History, listed_objects
 from broomd.web.link import BusyError, Link
 from broomd.web.strips import Waterfall
+from broomd.web.thumbnails import thumbnails_of
 
 _TURN_S = 0.25
 _WATCHED_S = 3.0
@@ -31,7 +32,7 @@ log = structlog.get_logger()
 class Feed:
     def __init__(self, results: str, link: Link, cubes: Cubes) -> None:
         self.waterfall, self.history = Waterfall(cubes), History()
-        self._results, self._link = results, link
+        self._results, self._link, self._cubes = results, link, cubes
         self._identity = secrets.token_hex(4)
         self._events = Subscriber("objects", "epoch", "status", endpoint=results)
         self._scores: Subscriber | None = None
@@ -79,14 +80,20 @@ class Feed:
                 with suppress(RefusedError):
                     scores.insert(0, await self._latest_map())
                 self._painted = True
-            if watched or any(message.header.get("objects") for message in events):
+            if watched:
                 await self.waterfall.refresh()
         for message in scores:
             self._threshold = message.header.get("threshold", self._threshold)
             self.waterfall.paint(message)
         for message in events:
             if message.topic != "status":
-                self.history.take(message, self.waterfall.find)
+                await self._remember(message)
+
+    async def _remember(self, message: Message) -> None:
+        thumbnails = {}
+        with suppress(TimeoutError, BusyError):
+            thumbnails = await thumbnails_of(listed_objects(message), self._cubes, self.waterfall)
+        self.history.take(message, thumbnails)
 
     async def _recall(self, first: Message) -> None:
         """The journal up to the first message that was heard."""
@@ -94,7 +101,7 @@ class Feed:
         reply = await self._link.ask("since", cursor=max(0, heard - _RECALLED_ENTRIES))
         for entry in reply.header["entries"]:
             if entry["cursor"] <= heard:
-                self.history.take(Message(entry["topic"], entry["header"]), lambda scan, line: None)
+                self.history.take(Message(entry["topic"], entry["header"]), {})
         self._recalled = True
 
     async def _latest_map(self) -> Message:

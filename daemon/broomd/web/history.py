@@ -1,15 +1,21 @@
 """The recent objects, epochs and turbidity, gathered from the journal's topics."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 from broomd.client import Message
 from broomd.objects import Object
-from broomd.web.strips import Strip
+from broomd.web.thumbnails import Thumbnail
 from broomd_sensors.arrays import Floats
 
 _MOST_OBJECTS, _MOST_EPOCH_EVENTS, _MOST_CUBES = 60, 200, 600
+
+
+def listed_objects(message: Message) -> list[Object]:
+    """Those of a message that the page has room for, best first."""
+    standing = [found for found in message.header.get("objects", ()) if found["status"] != "retracted"]
+    return sorted(standing, key=lambda found: -found["score"])[:_MOST_OBJECTS]
 
 
 class History:
@@ -22,7 +28,7 @@ class History:
         self._cubes: deque[dict[str, Any]] = deque(maxlen=_MOST_CUBES)
         self._newest: dict[str, Any] | None = None
 
-    def take(self, message: Message, find_strip: Callable[[str, float], Strip | None]) -> None:
+    def take(self, message: Message, thumbnails: Mapping[int, Thumbnail]) -> None:
         header = message.header
         if header["cursor"] <= self.cursor:
             return
@@ -32,8 +38,8 @@ class History:
             self._epochs.append(stated | {"time_s": time_s})
         elif message.topic == "objects":
             self._take_cube(header, time_s)
-            for found in sorted(header["objects"], key=lambda found: found["score"])[-_MOST_OBJECTS:]:
-                self._take_object(found, time_s, find_strip(found["scan"], found["centroid"][0]))
+            for found in reversed(listed_objects(message)):
+                self._take_object(found, time_s, thumbnails.get(found["id"]))
             for found in header["objects"]:
                 if found["status"] == "retracted":
                     self._forget(found["id"])
@@ -63,12 +69,12 @@ class History:
         elif point["turbidity"] is not None:
             self._cubes.append(point | {"visible": header.get("visible", True), "time_s": time_s})
 
-    def _take_object(self, found: Object, time_s: float, strip: Strip | None) -> None:
+    def _take_object(self, found: Object, time_s: float, thumbnail: Thumbnail | None) -> None:
         earlier = self._objects.get(found["id"], {"time_s": time_s, "serial": None, "pictured": None})
         self._objects[found["id"]] = kept = earlier | found
-        if strip is not None:
-            self.thumbnails[found["id"]] = strip.thumbnail(found)
-            kept |= {"serial": strip.serial, "pictured": self.cursor}
+        if thumbnail is not None:
+            self.thumbnails[found["id"]] = thumbnail.colours
+            kept |= {"serial": thumbnail.serial, "pictured": self.cursor}
 
     def _forget(self, number: int) -> None:
         self._objects.pop(number, None)

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from broomd.client import Message
-from broomd.objects import Object
-from broomd.web.cubes import PLACE_KEYS, Cubes, CubeView, GoneError
+from broomd.web.cubes import PLACE_KEYS, Cubes, CubeView, GoneError, holds
 from broomd_sensors.arrays import Array, Floats
 from broomd_sensors.colour import colour_weights
 
-_WIDTH_PX, _THUMBNAIL_PX = 512, 64
+_WIDTH_PX = 512
 _BANDS_A_COLOUR = 6
 """Enough to quieten the noise, and a tenth of a line to read."""
 _MOST_STRIPS, _MOST_BYTES = 24, 24 << 20
@@ -20,16 +19,16 @@ SCORE = 3
 """The plane after red, green and blue."""
 
 
-def colours_of(view: CubeView, rows: Array, step: int) -> Floats:
-    """[rows, (red, green, blue), samples / step], NaN where a pixel is not valid."""
+def colours_of(view: CubeView, rows: Array, columns: Array | slice) -> Floats:
+    """[rows, (red, green, blue), columns], NaN where a pixel is not valid."""
     planes = []
     for weights in colour_weights(view.wavelengths_nm, view.bands)[::-1]:
         nearest = np.flatnonzero(weights >= 0.5 * weights.max())
         nearest = nearest[np.argsort(-weights[nearest])[:_BANDS_A_COLOUR]]
         lines = view.lines(rows, range(nearest.min(), nearest.max() + 1))
         with np.errstate(all="ignore"):
-            planes.append([line[:, ::step].mean(axis=0) for line in lines])
-    return np.where(view.valid[rows, None, ::step], np.stack(planes, axis=1), np.float32(np.nan))
+            planes.append([line[:, columns].mean(axis=0) for line in lines])
+    return np.where(view.valid[rows][:, None, columns], np.stack(planes, axis=1), np.float32(np.nan))
 
 
 def pooled(values: Floats, step: int, first_row: int = 0) -> Floats:
@@ -72,9 +71,6 @@ class Strip:
         self.planes[rows, :SCORE] = colours
         self._touch(rows)
 
-    def holds(self, scan: str, line: float) -> bool:
-        return scan == self.place["scan"] and 0 <= line - self.place["first_line"] < self.lines
-
     def paint(self, first_line: int, scores: Floats, anew: bool) -> None:
         """`scores` is [lines, samples]; `anew` forgets all earlier ones."""
         first = first_line - self.place["first_line"]
@@ -89,20 +85,6 @@ class Strip:
         changed = np.flatnonzero(self._changed_in > revision)
         first = int(changed[0]) if len(changed) else len(self.planes)
         return self.header() | {"first_row": first}, self.planes[first:]
-
-    def thumbnail(self, found: Object) -> Floats:
-        """[rows, (red, green, blue), columns] around an object."""
-        line0, sample0, line1, sample1 = found["bbox"]
-        rows = (np.array([line0, line1]) - self.place["first_line"]) / self.step
-        columns = (np.array([sample0, sample1]) - self.place["first_sample"]) / self.step
-        columns /= self.place["sample_step"]
-        reach = 3 + 0.65 * max(np.ptp(rows), np.ptp(columns))
-        step = int(np.ceil(2 * reach / _THUMBNAIL_PX))
-        down, across = (
-            slice(max(0, round(ends.mean() - reach)), round(ends.mean() + reach), step)
-            for ends in (rows, columns)
-        )
-        return self.planes[down, :SCORE, across].copy()
 
     def _touch(self, rows: Array | slice) -> None:
         self.revision += 1
@@ -121,7 +103,8 @@ class Waterfall:
             strip = self.strips.get(view.serial) or Strip(view)
             with suppress(GoneError):
                 if len(rows := strip.lacking(view)):
-                    colours = await asyncio.to_thread(colours_of, view, rows * strip.step, strip.step)
+                    columns = np.s_[:: strip.step]
+                    colours = await asyncio.to_thread(colours_of, view, rows * strip.step, columns)
                     await self._cubes.confirm(view.serial)
                     strip.take(view, rows, colours)
                     self.strips = dict(sorted((self.strips | {view.serial: strip}).items()))
@@ -133,7 +116,8 @@ class Waterfall:
 
     def find(self, scan: str, line: float) -> Strip | None:
         """The newest, since a scan's name may be used again."""
-        return next((strip for strip in reversed(self.strips.values()) if strip.holds(scan, line)), None)
+        newest_first = reversed(self.strips.values())
+        return next((strip for strip in newest_first if holds(strip.place, strip.lines, scan, line)), None)
 
     def paint(self, message: Message) -> None:
         """The scores of some lines, or the map that replaces those of their cube."""

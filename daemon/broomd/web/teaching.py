@@ -57,7 +57,7 @@ class Teaching:
                 if self._shelf.origin(cube) is None:
                     await asyncio.to_thread(self._shelf.prune)
                     await asyncio.to_thread(self._shelf.freeze, view, cube)
-                picture = await asyncio.to_thread(colours_of, view, np.arange(0, lines, step), step)
+                picture = await asyncio.to_thread(colours_of, view, np.arange(0, lines, step), np.s_[::step])
                 await self._cubes.confirm(view.serial)
             except GoneError:
                 raise GoneError("new cubes came before the copy was done. Stop the scan first.") from None
