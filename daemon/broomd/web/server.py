@@ -1,8 +1,6 @@
 """The web process: the page, /metrics, /healthz and /readyz. It knows the daemon only as any client does."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from socket import socket
@@ -13,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
+from broomd.service.host import configure_log
 from broomd.web.guard import Guard
 from broomd.web.link import Link
 from broomd.web.page import STATUS_OF, Page, refusal
@@ -34,22 +33,23 @@ class Site:
 
 
 def serve(listener: socket, site: Site) -> None:
+    configure_log()
     page = Page(site.results, site.control, site.state_dir, site.device)
-
-    @asynccontextmanager
-    async def following(app: Starlette) -> AsyncIterator[None]:
-        feed = asyncio.create_task(page.feed.run())
-        yield
-        feed.cancel()
-
     app = Starlette(
         routes=[*_probes(Link(site.control, 1 / _PROBES_PER_S, _ANSWER_S)), *page.routes()],
         exception_handlers=dict.fromkeys(STATUS_OF, refusal),
-        lifespan=following,
     )
     guarded = Guard(app, site.host, listener.getsockname()[1], site.token)
-    settings = uvicorn.Config(guarded, log_config=None, log_level="error", ws="none", server_header=False)
-    uvicorn.Server(settings).run([listener])
+    settings = uvicorn.Config(
+        guarded, log_config=None, log_level="error", ws="none", lifespan="off", server_header=False
+    )
+
+    async def serve_and_follow() -> None:
+        feed = asyncio.create_task(page.feed.run())
+        await uvicorn.Server(settings).serve([listener])
+        feed.cancel()
+
+    asyncio.run(serve_and_follow())
 
 
 def _probes(link: Link) -> list[Route]:

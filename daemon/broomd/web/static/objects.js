@@ -9,8 +9,11 @@ const panel = $("#objects");
 let thumbnails = new Map();
 
 function thumbnail({ id, pictured }) {
-  const canvas = element("canvas", { title: pictured === null ? "Its cube was gone before a picture was taken" : "" });
-  if (pictured !== null) get("thumbnail", { id }).then((picture) => photograph(picture, canvas), () => {});
+  if (pictured === null) {
+    return element("span", { className: "thumbnail note", title: "Its cube is no longer held" }, "no picture");
+  }
+  const canvas = element("canvas", { className: "thumbnail" });
+  get("thumbnail", { id }).then((picture) => photograph(picture, canvas), () => {});
   return canvas;
 }
 

@@ -39,11 +39,12 @@ export function painted(rows, columns, colourAt, canvas = document.createElement
   return canvas;
 }
 
-/** Of [rows, planes, columns] whose first planes are red, green and blue. They share a scale, so grey stays grey. */
+/** Of [rows, planes, columns] whose first planes are red, green and blue. They share a scale, so grey stays grey.
+ *  Most of the darkest level is taken off, or murky water would be one pale veil. */
 export function photograph({ values, shape: [rows, planes, columns] }, canvas) {
-  const [bright] = quantiles(values, [0.99], (at) => Math.floor(at / columns) % planes < 3);
-  const gain = 4095 / (1.2 * Math.max(bright, 1e-30));
-  const level = (at) => GAMMA[Math.min(Math.max(values[at] * gain, 0), 4095) | 0];
+  const [dim, bright] = quantiles(values, [0.005, 0.99], (at) => Math.floor(at / columns) % planes < 3);
+  const black = 0.85 * Math.max(dim, 0), gain = 4095 / (1.5 * Math.max(bright - black, 1e-30));
+  const level = (at) => GAMMA[Math.min(Math.max((values[at] - black) * gain, 0), 4095) | 0];
   const colourAt = (row, column) => {
     const at = row * planes * columns + column;
     return Number.isNaN(values[at]) ? NO_DATA : [level(at), level(at + columns), level(at + 2 * columns)];

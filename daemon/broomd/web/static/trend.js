@@ -28,7 +28,7 @@ export function showTrend({ cubes, epochs }) {
       { ...points(murky), tone: "bad", dots: "only", name: murky.length ? "too murky" : null },
     ],
     marks: epochs.filter(({ state, time_s }) => ["opened", "rolled_back"].includes(state) && time_s > first - margin).map(mark),
-    yUnit: "contrast lost since teaching, ln",
+    yUnit: "turbidity (0 as taught)",
     yAlso: [0.5],
     xAlso: [first - margin, latest + margin],
     xSteps: CLOCK_STEPS_S,
