@@ -3,7 +3,11 @@ import os
 import pytest
 from hypothesis import settings
 
-from harness import SHARED, Daemon
+from broomd.threads import stop_spinning
+
+stop_spinning()
+
+from harness import SHARED, Daemon  # noqa: E402
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

@@ -5,6 +5,7 @@ gain = G × panel / mean over the region of ((white − dark) × G).
 Smile is undone afterwards, when the lamp's spectrum is no longer in the values.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -26,6 +27,13 @@ _MAX_DEAD_SHARE = 0.5
 _WAVELENGTH_SLACK_NM = 1.0
 
 
+def reflectance(values: Any, dark: Any, gain: Any) -> Any:
+    """From counts as float32: of one element, or of an array in place."""
+    values -= dark
+    values *= gain
+    return values
+
+
 @dataclass(frozen=True)
 class Correction:
     window: Window
@@ -41,6 +49,8 @@ class Correction:
     repairs: Repairs | None = None
     references: ReferenceSet = field(default_factory=ReferenceSet)
     """Those that it was made from."""
+    kernel: Callable[[Array, Array, int, Floats, Floats, Floats], Array] | None = None
+    """A compiled `_scale` for uint16 counts, from `broomd_sensors.fused`."""
 
     @property
     def raw_window(self) -> Window:
@@ -55,33 +65,37 @@ class Correction:
         window = self.window
         if out is None:
             out = np.empty((len(raw), *window.shape), np.float32)
-        cropped = window.crop(raw)
-        values = np.empty(cropped.shape, np.float32) if window.binned else out
+        values = np.empty((len(raw), *window.unbinned_shape), np.float32) if window.binned else out
         with np.errstate(all="ignore"):
-            np.copyto(values, cropped, casting="unsafe")
-            if self.dark is not None and self.gain is not None:
-                values -= self.dark
-                values *= self.gain
-            valid = self._flag(cropped, values)
+            valid = self._flag(raw, values, *self._scale(raw, values))
             if self.repairs is not None:
-                self.repairs.apply(values)
-                valid[:, self.repairs.dead_samples] = False
+                self.repairs.apply(values, valid)
             if window.binned:
                 valid = window.bin(values, valid, out)
         return out, valid
 
-    def _flag(self, cropped: Array, values: Floats) -> Mask:
-        """One cheap pass finds the few pixels that need a closer look."""
-        highest = cropped.max(axis=1)
+    def _scale(self, raw: Array, values: Floats) -> tuple[Array, Array | None]:
+        """Fills `values`. Returns each pixel's highest raw value, and its lowest if that can be negative."""
+        window, dark, gain = self.window, self.dark, self.gain
+        plain = raw.dtype == np.uint16 and raw.flags.c_contiguous and values.flags.c_contiguous
+        if self.kernel is not None and dark is not None and gain is not None and plain:
+            return self.kernel(raw, window.band_indices, window.samples.start, dark, gain, values), None
+        cropped = window.crop(raw)
+        np.copyto(values, cropped, casting="unsafe")
+        if dark is not None:
+            reflectance(values, dark, gain)
+        return cropped.max(axis=1), None if cropped.dtype.kind == "u" else cropped.min(axis=1)
+
+    def _flag(self, raw: Array, values: Floats, highest: Array, lowest: Array | None) -> Mask:
+        """The extremes show the few pixels that need a closer look."""
         valid = highest < min([self.ceiling, *self.clipped_at])
         empty = ~highest.any(axis=1)
-        if cropped.dtype.kind != "u":
-            lowest = cropped.min(axis=1)
+        if lowest is not None:
             valid &= lowest > -_HUGE
             empty &= ~lowest.any(axis=1)
         if not valid.all():
             lines, samples = np.nonzero(~valid)
-            spectra = cropped[lines, :, samples]
+            spectra = raw[lines, :, samples + self.window.samples.start][:, self.window.bands]
             spoilt = ~((spectra < self.ceiling) & (spectra > -_HUGE))
             for count in self.clipped_at:
                 spoilt |= spectra == count

@@ -20,7 +20,7 @@ def find_defects(response: Floats, dark: Floats, signal: float) -> Mask:
     """
     response, unknown = np.nan_to_num(response, nan=0, posinf=0), np.isnan(dark)
     padded = np.pad(response, ((0, 0), (2, 2)), mode="reflect" if response.shape[1] > 2 else "edge")
-    neighbours = np.sort(np.lib.stride_tricks.sliding_window_view(padded, 5, axis=1), axis=2)[..., 2]
+    neighbours = _median_of_five(*(padded[:, at : at + response.shape[1]] for at in range(5)))
     typical = np.median(response, axis=1, keepdims=True)
     # A tenth of the band's usual response also catches blind stretches wider than the neighbourhood.
     dead = response <= np.maximum(
@@ -30,6 +30,13 @@ def find_defects(response: Floats, dark: Floats, signal: float) -> Mask:
     excess = dark - np.median(dark, axis=1, keepdims=True)
     hot = excess > max(20 * float(np.median(np.abs(excess))), 0.05 * signal)
     return dead | hot | unknown
+
+
+def _median_of_five(a: Floats, b: Floats, c: Floats, d: Floats, e: Floats) -> Floats:
+    """Without sorting, since a scan's first line waits for it."""
+    first = np.maximum(np.minimum(a, b), np.minimum(c, d))
+    second = np.minimum(np.maximum(a, b), np.maximum(c, d))
+    return np.clip(e, np.minimum(first, second), np.maximum(first, second))
 
 
 @dataclass(frozen=True)
@@ -44,14 +51,14 @@ class Repairs:
     dead_samples: Array
     """Samples with a gap too long to bridge."""
 
-    def apply(self, lines: Floats) -> None:
-        """In place, on [lines, bands, samples]."""
+    def apply(self, lines: Floats, valid: Mask) -> None:
+        """In place, on [lines, bands, samples] and [lines, samples]."""
         if len(self.band):
             below = lines[:, self.below, self.sample]
             above = lines[:, self.above, self.sample]
             lines[:, self.band, self.sample] = below + self.weight_above * (above - below)
         if len(self.dead_samples):
-            lines[:, :, self.dead_samples] = np.nan
+            lines[:, :, self.dead_samples], valid[:, self.dead_samples] = np.nan, False
 
 
 def plan_repairs(defects: Mask, skipped_bands: Mask) -> Repairs:

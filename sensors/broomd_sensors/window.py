@@ -23,10 +23,14 @@ class Window:
     unbinned_nm: Floats | None
 
     @property
+    def unbinned_shape(self) -> tuple[int, int]:
+        return len(self.band_indices), self.samples.stop - self.samples.start
+
+    @property
     def shape(self) -> tuple[int, int]:
         """Bands and samples, after binning."""
-        samples = self.samples.stop - self.samples.start
-        return len(self.band_indices) // self.binning.bands, samples // self.binning.samples
+        bands, samples = self.unbinned_shape
+        return bands // self.binning.bands, samples // self.binning.samples
 
     @property
     def wavelengths_nm(self) -> Floats | None:

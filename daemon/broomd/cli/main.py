@@ -16,6 +16,7 @@ from broomd.cli import (
     simulate,
     water,
 )
+from broomd.threads import stop_spinning
 from broomd_sensors.errors import InputError
 
 app = typer.Typer(
@@ -52,6 +53,7 @@ app.add_typer(control.ctl, name="ctl")
 
 
 def main() -> None:
+    stop_spinning()
     try:
         app(prog_name="broomd")
     except InputError as error:

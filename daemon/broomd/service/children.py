@@ -11,9 +11,6 @@ from pathlib import Path
 
 from broomd.service.pipe import Pipe
 
-_SLEEPING_THREADS = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "12"}
-"""Idle threads of OpenMP and OpenBLAS otherwise spin, waiting for one that the line process has displaced."""
-
 
 def spawn(module: str, role: str, *descriptors: int) -> tuple[subprocess.Popen[bytes], Pipe]:
     """Run `module` as a program, with a pipe to it. It inherits `descriptors` under the same numbers."""
@@ -24,8 +21,7 @@ def spawn(module: str, role: str, *descriptors: int) -> tuple[subprocess.Popen[b
             stdin=subprocess.PIPE,
             pass_fds=[theirs.fileno(), *descriptors],
             process_group=0,  # Ctrl-C is for the line process, which stops the others in good order
-            env=_SLEEPING_THREADS
-            | {key: value for key, value in os.environ.items() if key != "NOTIFY_SOCKET"},
+            env={key: value for key, value in os.environ.items() if key != "NOTIFY_SOCKET"},
         )
     return process, Pipe(ours)
 

@@ -6,6 +6,7 @@ from broomd.service.scan_files import ScanFiles
 from broomd_sensors.correction import make_correction
 from broomd_sensors.description import Description
 from broomd_sensors.errors import InputError
+from broomd_sensors.fused import fused
 from broomd_sensors.protocol import Lines, ProtocolError
 from broomd_sensors.references import Averager, ReferenceSet
 
@@ -188,7 +189,7 @@ class Scan:
             self.ledger.error = str(error)
             station.publisher.alarm("no_reflectance", str(error), self.ledger.scan)
         else:
-            self._assembly = Assembly(station, self.ledger, self.description, correction)
+            self._assembly = Assembly(station, self.ledger, self.description, fused(correction))
             station.publisher.clear("no_reflectance")
 
     def _conclude_reference(self, averager: Averager) -> None:

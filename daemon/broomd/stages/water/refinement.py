@@ -8,12 +8,12 @@ Every inner loop runs over a block of pixels and calls nothing but arithmetic, s
 numba's cache watches this file alone: touch it after a change to the equations.
 """
 
-import numba
 import numpy as np
 from numba.extending import register_jitable
 
 from broomd_exporters.water.outputs import NOISE_FLOOR_PER_SR
 from broomd_sensors.arrays import Floats
+from broomd_sensors.compiling import compiled
 from broomd_sensors.optics import equations
 from broomd_sensors.optics.constants import Bands
 from broomd_sensors.optics.equations import HIGHEST, LOWEST, Water, observed_rrs, observed_rrs_slopes
@@ -113,13 +113,7 @@ def _solve(system: Floats) -> None:
             system[row, _UNKNOWNS, i] *= system[row, row, i]
 
 
-@numba.njit(
-    "f4[:, ::1](f4[:, ::1], f8[:, ::1], f4[:, ::1], i8)",
-    nogil=True,
-    cache=True,
-    fastmath=True,
-    error_model="numpy",
-)
+@compiled("f4[:, ::1](f4[:, ::1], f8[:, ::1], f4[:, ::1], i8)", fastmath=True, error_model="numpy")
 def refine(rrs: Floats, constants: Floats, guess: Floats, steps: int) -> Floats:
     """[6, pixels]: the five parameters, within their ranges, and then the fit error.
 
