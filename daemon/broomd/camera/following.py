@@ -44,7 +44,9 @@ class Following:
     def __init__(
         self, growing: GrowingFile, capture: Capture, scan: str, first_line: int, settings: CameraSettings
     ) -> None:
-        self.content = content_of(capture.file)
+        self._content = content_of(capture.file)
+        self.content = " ".join([self._content, *(file.header_path.name for _, file in capture.references)])
+        """The scan can be resumed only with the same."""
         self.file = capture.file
         self._growing, self._capture, self._scan, self._first = growing, capture, scan, first_line
         self._settings = settings
@@ -54,7 +56,7 @@ class Following:
     def send(
         self, link: Link, sender: str, status: dict[str, Any] | None, others_wait: Callable[[], bool]
     ) -> dict[str, Any]:
-        """Goes on from the daemon's `status`, if it has part of the scan. Returns the status that confirms it."""
+        """Goes on from the daemon's `status`, if it has part of the scan. Returns the final status."""
         sent = status["lines"] if status else 0
         if status is None or status["state"] not in ("ending", "ended"):
             for kind, reference in self._capture.references:
@@ -101,7 +103,7 @@ class Following:
         if growing.file is None:
             raise SpoiltScanError("the file is gone")
         self.file = growing.file
-        if content_of(self.file) != self.content:
+        if content_of(self.file) != self._content:
             raise SpoiltScanError("the file was replaced, or its header has changed what its lines mean")
         return growing.finished
 

@@ -46,7 +46,7 @@ class Basler:
     def grab(self, timeout_s: float) -> Frame | None:
         result = self._camera.RetrieveResult(int(1000 * timeout_s), pylon.TimeoutHandling_Return)
         if not result.IsValid():
-            if not self._camera.IsGrabbing():
+            if self._camera.IsCameraDeviceRemoved() or not self._camera.IsGrabbing():
                 raise ConnectionError("the camera has stopped")
             return None
         with result:

@@ -55,8 +55,11 @@ class Features(ABC):
     def set(self, key: str, value: object, *names: str) -> None:
         """Set the first of `names` that the camera has, for the profile's `key`."""
         name = next((name for name in names if self.get(name) is not None), names[0])
+        present = self.get(name)
+        if isinstance(value, bool) and present and not present.isdigit():
+            value = "On" if value else "Off"  # YAML reads these two names as true and false
         try:
-            if self.get(name) != _text(value):  # what cannot be changed may be right already
+            if present != _text(value):  # what cannot be changed may be right already
                 self._write(name, _text(value))
         except self.error as error:
             self.require_attached()

@@ -56,7 +56,7 @@ class Folder:
 
 
 def scan_name(key: str, file: EnviFile, first_line: int = 0) -> str:
-    """Vendors call every scan `raw`, so its folders are part of the name. Lumo's NAME/capture/NAME is NAME."""
+    """Headwall calls every scan `raw`, so its folders are in the name. Lumo's NAME/capture/NAME is NAME."""
     folders = [part for part in PurePosixPath(key).parent.parts if part != "capture" and part != file.name]
     name = "_".join([*folders, file.name]) + (f"_from_{first_line}" if first_line else "")
     return name[-MAX_NAME_CHARACTERS:].encode(errors="replace").decode()

@@ -97,7 +97,7 @@ def open_gentl(settings: CameraSettings) -> Iterator[GenTL]:
         # `reset` gives up at a camera that is gone, and a producer left open cannot be loaded again.
         while harvester.image_acquirers:
             with suppress(*_ERRORS):
-                harvester.image_acquirers.pop().destroy()
+                harvester.image_acquirers.pop()._finalizer()  # `destroy`, and not once more at exit
         with suppress(*_ERRORS):
             harvester.reset()
 
