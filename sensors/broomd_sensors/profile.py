@@ -15,6 +15,7 @@ from broomd_sensors.wavelengths import to_nanometres
 
 _FOLDER = Path(__file__).with_name("profiles")
 _GRID_KEYS = {"wavelength_polynomial", "wavelengths_nm"}
+_PLAUSIBLE_NM = (100, 20_000)
 
 PixelFormat = Literal[
     "Mono8", "Mono10", "Mono12", "Mono14", "Mono16", "Mono10p", "Mono12p", "Mono10Packed", "Mono12Packed"
@@ -84,6 +85,13 @@ class Profile(Settings):
             raise ValueError("give wavelengths_nm or wavelength_polynomial, not both")
         if self.wavelengths_nm is not None and len(self.wavelengths_nm) != self.bands:
             raise ValueError(f"wavelengths_nm has {len(self.wavelengths_nm)} values for {self.bands} bands")
+        if self.wavelength_polynomial is not None and (grid_nm := self.grid_nm()) is not None:
+            low, high = _PLAUSIBLE_NM
+            if not low <= grid_nm.min() <= grid_nm.max() <= high or len(set(np.sign(np.diff(grid_nm)))) > 1:
+                raise ValueError(
+                    f"wavelength_polynomial gives {grid_nm.min():.4g} to {grid_nm.max():.4g} nm, which is no "
+                    "camera's run of bands; give c0 first, in nm, with decimal points"
+                )
         if self.smile is not None and self.smile.samples[-1] >= self.samples:
             raise ValueError(f"smile.samples runs past sample {self.samples - 1}, the last of a line")
         return self

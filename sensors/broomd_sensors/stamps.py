@@ -106,12 +106,14 @@ def _within(keys: Array, logged: Array) -> Span:
 
 def _read_times(path: Path, lines: int, growing: bool) -> Array:
     """[lines], or fewer while it grows."""
-    rows = read_text(path, MAX_TIMES_BYTES).split("\n")
+    rows = re.split(r"\r\n?|\n", read_text(path, MAX_TIMES_BYTES))
     times_ns: list[int] = []
     for number, row in enumerate(map(str.strip, rows[:-1] if growing else rows), 1):
         if not row or (not times_ns and not re.match(r"[-+.]?\d", row)):  # a heading
             continue
         try:
+            if re.search(r",\d{10}", row):  # no decimal comma, but a line's number and its Unix time
+                raise ValueError("it has two columns")
             times_ns.append(parse_time_ns(row))
             if times_ns[-1] < times_ns[-2:][0]:
                 raise ValueError("the time goes backwards")

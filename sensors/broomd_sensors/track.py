@@ -93,7 +93,10 @@ def parse_time_ns(text: str, unit: str | None = None) -> int:
     if not number.is_finite() or not 0 <= number < 1 << 62:
         raise ValueError(f"the time '{text[:40]}' is out of range")
     utc = (scale for scale in _NS.values() if UTC_FROM_NS <= number * scale < 1 << 62)
-    time_ns = int(number * (_NS[unit] if unit else next(utc, _NS["s"])))
+    scale = _NS[unit] if unit else next(utc, _NS["s"])
+    time_ns = int(number * scale)
+    if time_ns >= UTC_FROM_NS and 10 ** int(number.as_tuple().exponent) * scale > 10 * _NS["s"]:
+        raise ValueError(f"the time '{text[:40]}' has lost its last digits, as in a spreadsheet")
     if time_ns >= 1 << 62:
         raise ValueError(f"the time '{text[:40]}' is out of range")
     return time_ns

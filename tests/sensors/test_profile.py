@@ -20,6 +20,13 @@ def test_other_bands_do_not_inherit_the_bases_wavelengths(key):
         validate(Profile, {"base": "pika-l", key: 4}, "profile")
 
 
+@pytest.mark.parametrize("typed", ["389,02, 1,31", "5.6e-5, 1.31, 389", "0.389, 0.0013", "400, 1, -0.003"])
+def test_a_polynomial_with_decimal_commas_reversed_or_in_microns_is_refused(tmp_path, typed):
+    (tmp_path / "ours.yaml").write_text(f"base: pika-l\nwavelength_polynomial: [{typed}]")
+    with pytest.raises(InputError, match="no camera's run of bands"):
+        load_profile("ours.yaml", tmp_path)
+
+
 def test_a_polynomial_over_the_sensor_follows_region_binning_and_flip():
     keys = {"samples": 4, "bands": 3, "band_offset": 10, "band_binning": 2, "flip_bands": True}
     profile = Profile(wavelength_polynomial=(400, 2), polynomial_over="sensor", **keys)

@@ -1,13 +1,18 @@
+import json
+
 import numpy as np
 import pytest
 
 from broomd_sensors.calibration import Calibration
 from broomd_sensors.correction import Correction, make_correction
 from broomd_sensors.description import Description
+from broomd_sensors.envi.reader import open_envi
+from broomd_sensors.envi.writer import write_envi
 from broomd_sensors.errors import InputError
 from broomd_sensors.references import Reference, ReferenceSet
 from broomd_sensors.rig import Rig
 from broomd_sensors.settings import validate
+from harness import broomd
 
 BANDS_NM = np.arange(450.0, 650.0, 2.0)
 SAMPLES = 21
@@ -45,6 +50,16 @@ def test_one_material_gives_one_spectrum_across_the_line(order):
     # Linear interpolation errs by step² / 8 × curvature, which is 0.00133 at the dip.
     assert np.abs(straight - truth)[:, 2:-2].max() < 0.0014
     assert np.array_equal(straight[:, 0, 0], bent[:, 0, 0]), "past the sensor's end, its last band holds"
+
+
+def test_a_file_command_takes_the_table_from_its_config(tmp_path):
+    files = {"s": counts(), "DARKREF_s": np.full_like(counts(), 100), "WHITEREF_s": 100 + lamp(TRUE_NM)[None]}
+    for name, values in files.items():
+        write_envi(tmp_path / f"{name}.hdr", values, BANDS_NM)
+    profile = {"samples": SAMPLES, "bands": len(BANDS_NM), "smile": TABLE}
+    (tmp_path / "rig.yaml").write_text(json.dumps({"sensor": {"profile": profile}}))
+    broomd("correct", tmp_path / "s.hdr", "--config", tmp_path / "rig.yaml", "--out", tmp_path / "r.hdr")
+    assert np.abs(open_envi(tmp_path / "r.hdr").read() - spectrum(BANDS_NM)[:, None])[:, 2:-2].max() < 0.0014
 
 
 def test_a_crop_and_binning_change_no_value():

@@ -30,9 +30,9 @@ def stamps(tmp_path):
     return read
 
 
-@pytest.mark.parametrize("name", ["scan.times", "scan.img.times"])
-def test_a_times_file_gives_each_line_its_nanosecond(stamps, name):
-    text = "".join(f"{NOON_S}.00000000{line}\r\n" for line in range(5))
+@pytest.mark.parametrize(("name", "end"), [("scan.times", "\r\n"), ("scan.img.times", "\r")])
+def test_a_times_file_gives_each_line_its_nanosecond(stamps, name, end):
+    text = "".join(f"{NOON_S}.00000000{line}{end}" for line in range(5))
     assert stamps({name: text}) == ([NOON_S * 10**9 + line for line in range(5)], [None] * 5)
 
 
@@ -86,6 +86,8 @@ def test_the_headers_start_and_rate_place_the_lines_in_a_log_across_the_date_lin
     [
         ("1\n2\n", None, "2 times for 5 lines"),
         ("1\n2\n1\n4\n5\n", None, "line 3: the time goes backwards"),
+        ("".join(f"{line},{NOON_S + line}\n" for line in range(5)), None, "line 1: it has two columns"),
+        ("1.79889E+09\n" * 5, None, "lost its last digits"),
         (None, "time,distance\n1,0\n2,1\n", "cannot be matched"),
         (TIMES, f"time,distance\n{NOON_S + 3600},0\n{NOON_S + 3602},1\n", "covers none"),
         (TIMES, "time,distance\n01/02/2027 12:00:00,0\n", "line 2: the time '01/02/2027"),

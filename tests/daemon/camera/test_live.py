@@ -129,11 +129,12 @@ def test_an_unplugged_camera_is_opened_again_and_its_scan_goes_on(tmp_path, endp
     assert lines[5].index > lines[4].index + 1
 
 
-def test_the_operator_takes_references_and_a_scan_from_a_live_camera(tmp_path, endpoint, daemon):
+def test_the_operator_takes_references_and_a_straightened_scan_from_a_live_camera(tmp_path, endpoint, daemon):
     sensor = Camera()
     scene = sensor.counts(1)
     config = basler(tmp_path, endpoint, wavelengths_nm=sensor.wavelengths_nm.tolist())
-    live = daemon(lines=endpoint, cube={"lines": 10, "publish": True})
+    profile = {"samples": 16, "bands": 12, "smile": {"samples": [0, 15], "shift_nm": [0, 15]}}
+    live = daemon(lines=endpoint, cube={"lines": 10, "publish": True}, sensor={"profile": profile})
 
     def look_at(frame):
         show(tmp_path / "frames", [frame] * 2)
@@ -163,7 +164,9 @@ def test_the_operator_takes_references_and_a_scan_from_a_live_camera(tmp_path, e
         assert camera.stop() == 0
     status, values = live.finished("dive"), live.joined("cube.reflectance", "dive")
     assert (status["state"], status["processed"], status["missing"]) == ("ended", len(values), 0)
-    assert np.allclose(values, sensor.reflectance(scene), atol=1e-5)
+    nm, spectra = sensor.wavelengths_nm, sensor.reflectance(scene[0]).T
+    straight = [np.interp(nm, nm + sample, spectrum) for sample, spectrum in enumerate(spectra)]
+    assert np.allclose(values, np.transpose(straight), atol=1e-5)
 
 
 @pytest.mark.parametrize(
