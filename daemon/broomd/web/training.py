@@ -18,7 +18,7 @@ from broomd_exporters.runtime import Device
 from broomd_sensors.capture import Source
 from broomd_sensors.errors import InputError
 
-_QUICK = {"steps": 120}
+_QUICK = {"steps": 60}
 """Enough to see whether an outline works."""
 
 

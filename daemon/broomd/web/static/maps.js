@@ -20,6 +20,15 @@ export function showMaps(now = live) {
     tabs.replaceChildren(...names.map(tab));
   }
   if (name) load(name, name === chosen ? layer : 0, live.status.run, live.status.seqs[`map.${name}`]);
+  else if (changed(panel, [live.status.run, live.status.stages])) showNone(live.status.stages);
+}
+
+function showNone(stages) {
+  shown = placing = null;
+  layers.hidden = true;
+  for (const part of ["#legend", "#map-notes"]) $(part).replaceChildren();
+  notice(panel, stages.length ? "No map yet. One comes with each cube." : "No detector is set up. Scan a target, then teach it.");
+  draw();
 }
 
 export function showOnMap(latest) {
@@ -42,7 +51,8 @@ const load = latestOnly(async (name, number, run, seq) => {
   Object.assign(layers, { hidden: !choices.length, value: number });
   $("#legend").replaceChildren(...key.legend);
   $("#map-notes").replaceChildren(...notesOn(shown));
-  notice(panel, null);
+  const unknown = name === "water" && !map.values.some(Number.isFinite);
+  notice(panel, unknown ? "Every pixel is flagged. The flags layer says why." : null);
   draw();
 });
 

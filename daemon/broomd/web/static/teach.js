@@ -22,9 +22,16 @@ const outlining = new Outlining(
       .flatMap(({ name, outlines: rings }) => rings.map((corners) => ({ corners, name, colour: EARLIER }))),
     ...outlines.map((outline) => ({ ...outline, colour: colourOf(outline) })),
   ],
-  (corners) => edit(() => outlines.push({ corners, name: outlines.at(-1)?.name ?? "" })),
+  add,
   () => edit(() => outlines.pop()),
 );
+
+function add(corners) {
+  const name = outlines.at(-1)?.name ?? "";
+  edit(() => outlines.push({ corners, name }));
+  // Later, because the click that closes an outline has yet to focus the canvas.
+  if (!name) setTimeout(() => $("#outlines li:last-child input")?.focus());
+}
 
 function edit(change) {
   change();

@@ -67,11 +67,13 @@ function draw() {
     placing.draw(context, placing.cube.picture);
     if (overlaid) placing.draw(context, placing.cube.overlay);
   }
-  placings.forEach((placing, at) => {
-    const { cube, top } = placing, above = placings[at + 1]?.cube;
-    if (overlaid) objects.filter((found) => found.serial === cube.serial).forEach((found) => placing.box(context, found));
-    if (!(above && follows(cube, above))) tag(context, cube.scan, 0, top, "#000b", "#fff");
+  placings.forEach(({ cube, top }, at) => {
+    const above = placings[at + 1]?.cube;
+    if (!(above && follows(cube, above))) tag(context, cube.scan, canvas.clientWidth, top, "#000b", "#fff");
   });
+  for (const placing of overlaid ? placings : []) {
+    objects.filter((found) => found.serial === placing.cube.serial).forEach((found) => placing.box(context, found));
+  }
   point();
 }
 
