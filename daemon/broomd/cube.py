@@ -2,17 +2,20 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
 
 from broomd_sensors.arrays import Floats, Mask, Span
+from broomd_sensors.cores import over_lines
 from broomd_sensors.description import Description
 from broomd_sensors.protocol import Lines
 from broomd_sensors.window import Window
 
 BROAD_BANDS = 16
 _MEDIAN_PIXELS = 4096
+_CHUNK_PIXELS = 32_768
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,15 @@ class Cube:
     @cached_property
     def broad(self) -> Floats:
         """[lines, broad bands, samples]: the means of up to 16 equal runs of bands."""
-        return broad_band_weights(self.values.shape[1]) @ self.values
+        lines, bands, samples = self.values.shape
+        broad = np.empty((lines, min(bands, BROAD_BANDS), samples), np.float32)
+
+        def average(chunks: list[slice]) -> None:
+            for chunk in chunks:
+                band_means(self.values[chunk], broad[chunk])
+
+        over_lines(broad.shape, average, _CHUNK_PIXELS)
+        return broad
 
     def spectra(self, pixels: Mask) -> Floats:
         """[pixels, bands] at the pixels marked in [lines, samples]."""
@@ -102,9 +113,22 @@ def filled_cube(
     return Cube(values, valid, wavelengths_nm, origin or Origin())
 
 
-def broad_band_weights(bands: int) -> Floats:
+def band_means(lines: Floats, out: Floats) -> None:
+    """`broad_band_weights` applied to [lines, bands, samples], for as many broad bands as `out` has.
+
+    Run by run, which skips the matrix's zeros and takes half the time.
+    """
+    bands, count = lines.shape[1], out.shape[1]
+    edges = -(-np.arange(count + 1) * bands // count)
+    for band, (start, stop) in enumerate(pairwise(edges.tolist())):
+        np.matmul(
+            np.full(stop - start, 1 / (stop - start), np.float32), lines[:, start:stop], out=out[:, band]
+        )
+
+
+def broad_band_weights(bands: int, at_most: int = BROAD_BANDS) -> Floats:
     """[broad bands, bands]"""
-    count = min(bands, BROAD_BANDS)
+    count = min(bands, at_most)
     member = np.arange(bands) * count // bands == np.arange(count)[:, None]
     return (member / member.sum(axis=1, keepdims=True)).astype(np.float32)
 

@@ -6,6 +6,7 @@ import os
 from typing import Literal
 
 from broomd_sensors.arrays import Array
+from broomd_sensors.cores import usable_cores
 from broomd_sensors.errors import InputError
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
@@ -13,10 +14,6 @@ import onnxruntime
 
 Device = Literal["auto", "cpu", "cuda"]
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Graph:

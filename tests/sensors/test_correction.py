@@ -7,6 +7,7 @@ from broomd_sensors.calibration import load_calibration
 from broomd_sensors.capture import Source, open_capture
 from broomd_sensors.envi.writer import write_envi
 from broomd_sensors.errors import InputError
+from broomd_sensors.fused import fused
 from broomd_sensors.profile import load_profile
 from broomd_sensors.rig import Rig
 from harness import Camera
@@ -200,3 +201,16 @@ def test_the_corn_capture_corrects_to_the_formula(shared):
     values, valid, _ = corrected(scene, {"darks": (dark,), "white": white})
     assert valid.all()
     assert np.allclose(values, (raw - darks.mean(0)) / (whites.mean(0) - darks.mean(0)), atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_compiled_pass_gives_the_same_bits(tmp_path, seed):
+    camera, draws = Camera(bands=20, samples=70, seed=seed), np.random.default_rng(seed)
+    counts, camera.wavelengths_nm = camera.counts(6), camera.wavelengths_nm[:: (-1) ** seed]
+    counts[draws.random(counts.shape) < 0.01], counts[2] = 4095, 0
+    camera.white[5, 20] = camera.white[3:12, 30] = 100
+    path = camera.write(tmp_path, counts, bbl=[1] * 9 + [seed // 2] + [1] * 10)
+    values, valid, correction = corrected(path, crop={"samples": [3, 68]}, binning={"samples": 1 + seed % 2})
+    compiled_values, compiled_valid = fused(correction).apply(counts)
+    assert 0 < valid.sum() < valid.size and np.array_equal(compiled_valid, valid)
+    assert np.array_equal(compiled_values, values, equal_nan=True)

@@ -104,6 +104,7 @@ class Assembly:
             ledger.processed += len(part.values)
             self._station.metrics.lines_processed.inc(len(part.values))
             cube.scores.add(rows.start, rows.stop, received_at, part.t_ns[0] if part.t_ns else None)
+            cube.view.buffer.unmap_before((rows.start - self._chunk_lines) * cube.values.strides[0])
             index = part.stop
             self._close_ripe(index)
         self._close_ripe(ledger.highest)

@@ -19,6 +19,7 @@ from broomd_sensors.atomic import hidden_sibling, sync_folder
 
 FORMAT_VERSION = 1
 _MAX_POOLED = 16
+_UNMAP_BYTES = 16 << 20
 _MAX_WAITING = 2000
 """Tiny cubes never reach a budget in bytes, and each costs a file."""
 
@@ -62,6 +63,13 @@ class Buffer:
     """Of an anonymous memory file, which no crash can leave behind; None on disk."""
     serial: int = 0
     """New for each cube that it holds, and 0 once it holds none."""
+    unmapped: int = 0
+
+    def unmap_before(self, size: int) -> None:
+        """A file's first bytes are filled. They stay in the page cache, and out of this process's memory."""
+        if self.descriptor is None and self.memory is not None and size - self.unmapped >= _UNMAP_BYTES:
+            self.memory.madvise(mmap.MADV_DONTNEED, self.unmapped, _UNMAP_BYTES)
+            self.unmapped += _UNMAP_BYTES
 
     def array(self, shape: tuple[int, ...]) -> Floats:
         assert self.memory is not None
@@ -174,6 +182,8 @@ class CubeStore:
 
     def _fits_memory(self, size: int, also: int = 0) -> bool:
         pooled = [buffer.size for buffer in self._used.values() if buffer.descriptor is not None]
+        if len(pooled) < len(self._used):  # a spooled cube is in memory too, while it is analysed
+            size += self._last_size
         return not (pooled or also) or (
             len(pooled) < _MAX_POOLED and sum(pooled) + size <= self.settings.memory_gb * 1e9
         )

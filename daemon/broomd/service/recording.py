@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from broomd.service.raw_file import RawFile
 from broomd_sensors.arrays import Array
 from broomd_sensors.description import Description
 from broomd_sensors.envi.reader import read_header
@@ -37,7 +38,7 @@ class Recording:
     failed: bool = False
     _shape: tuple[int, ...] = (0, 0, 0)
     _dtype: np.dtype[Any] = field(default_factory=lambda: np.dtype("u2"))
-    _files: tuple[BufferedWriter, ...] = ()
+    _files: tuple[RawFile, BufferedWriter] | None = None
     _unsynced: bool = False
 
     def kept(self, values: Array) -> Array:
@@ -47,13 +48,15 @@ class Recording:
         values, first = self.kept(lines.values), not self._files
         if first:
             self._create(values)
+        assert self._files is not None
         data = self._files[0]
-        data.seek((lines.index - self.first_line) * values[0].nbytes)
-        data.write(np.ascontiguousarray(values, self._dtype).data)
-        data.flush()
+        data.write(
+            (lines.index - self.first_line) * values[0].nbytes, np.ascontiguousarray(values, self._dtype)
+        )
         self._shape = (max(self._shape[0], lines.stop - self.first_line), *values.shape[1:])
         self.log(block_entry(lines))
         if first:
+            data.flush()
             self._write_header()
 
     def log(self, entry: dict[str, Any]) -> None:
@@ -64,13 +67,10 @@ class Recording:
 
     def sync(self) -> None:
         """The header comes last, so that it never counts a line that is not on disk."""
-        if self._unsynced:
+        if self._unsynced and self._files:
             self._unsynced = False
-            for file in self._files:
-                os.fdatasync(file.fileno())
-            os.posix_fadvise(
-                self._files[0].fileno(), 0, 0, os.POSIX_FADV_DONTNEED
-            )  # or it fills the page cache
+            self._files[0].sync()
+            os.fdatasync(self._files[1].fileno())
             self._write_header()
 
     def close(self) -> None:
@@ -80,10 +80,10 @@ class Recording:
             if files:
                 self.path.with_suffix(_UNFINISHED).unlink()
         finally:
-            for file in files:
+            for file in files or ():
                 with suppress(OSError):
                     file.close()
-            self._files, self._unsynced, self.references, self.closed = (), False, ReferenceSet(), True
+            self._files, self._unsynced, self.references, self.closed = None, False, ReferenceSet(), True
 
     def _create(self, values: Array) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -96,7 +96,7 @@ class Recording:
                 stated = _stated(reference.description, len(reference.mean))
                 write_envi(self.path.with_name(f"{prefix}_{self.path.name}"), reference.mean[None], *stated)
         self.path.with_suffix(_UNFINISHED).touch()
-        self._files = (self.path.with_suffix(".raw").open("xb"), sidecar_path(self.path).open("xb"))
+        self._files = RawFile(self.path.with_suffix(".raw")), sidecar_path(self.path).open("xb")
         units, level = (getattr(self.description, key, None) for key in ("units", "level"))
         self.log(head_entry(self.scan, self.first_line, units, level, self.frame))
 

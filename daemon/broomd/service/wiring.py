@@ -17,7 +17,6 @@ from typing import Any
 import structlog
 import zmq
 from prometheus_client import generate_latest
-from threadpoolctl import threadpool_limits
 
 from broomd.config import load_config
 from broomd.objects import left_unfinished
@@ -39,6 +38,7 @@ from broomd.service.reloading import NEED_RESTART, Reloader, with_chosen_model
 from broomd.service.sockets import bind_sockets, lock_state
 from broomd.service.status import set_gauges, status_of, why_unready
 from broomd.service.web_process import WebProcess
+from broomd_sensors.cores import one_blas_thread
 from broomd_sensors.errors import InputError
 
 _READ_SLICE_S = 0.005
@@ -95,7 +95,7 @@ class Service:
         self._pollers = {reading: self._poller(reading) for reading in (False, True)}
 
     def run(self) -> None:
-        threadpool_limits(1)  # BLAS threads would spin on the cube process's core
+        one_blas_thread()  # for good: the other core is the cube process's
         while self.dispatch.providers is None and not self._stopping:
             self._turn(may_read=False)
         config = self.station.config

@@ -84,10 +84,13 @@ class Worker:
 
 def _serve(role: str, pipe: Pipe) -> None:
     from broomd.analyst import Analyst
+    from broomd_sensors.cores import one_blas_thread
 
     analyst = Analyst(pipe.recv())
     if role == "adaptation":
         analyst.load_trainer()
+    else:
+        one_blas_thread()  # for good: beside the lines, its threads would mostly wait for each other
     while True:
         job = pipe.recv()
         outcome = analyst.adapt(job) if role == "adaptation" else analyst.analyse(job)

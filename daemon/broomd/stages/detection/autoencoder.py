@@ -8,13 +8,13 @@ import cv2
 import numpy as np
 
 from broomd.cube import Cube
-from broomd.stages.detection.background import over_lines
 from broomd.stages.detection.calibration import calibrated_target
 from broomd.stages.detection.method import Detector, Example, Progress, Response
 from broomd_exporters.bundle import Bundle, Manifest
 from broomd_exporters.detection.paper_schedules import Teaching
 from broomd_exporters.runtime import Device, Graph
 from broomd_sensors.arrays import Floats, Mask
+from broomd_sensors.cores import over_lines
 from broomd_sensors.errors import InputError
 from broomd_sensors.settings import Settings, validate
 

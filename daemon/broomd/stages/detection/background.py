@@ -1,40 +1,15 @@
-"""A cube's mean and covariance in one pass, and work spread over the cores a few lines at a time."""
+"""A cube's mean and covariance in one pass."""
 
-import functools
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from broomd.cube import Cube
-from broomd_exporters.runtime import usable_cores
 from broomd_sensors.arrays import Floats
+from broomd_sensors.cores import one_blas_thread, over_lines
 
-_CHUNK_PIXELS = 800
-"""With 200 bands, a chunk stays in the second-level cache."""
 _SINGLE_PRECISION_FROM_PIXELS = 100_000
 """Over this many, float32's rounding averages to 1e-9 of the largest eigenvalue. Fewer are cheap anyway."""
-
-Part = TypeVar("Part")
-_blas = functools.cache(ThreadpoolController)
-
-
-def over_lines(shape: tuple[int, ...], work: Callable[[list[slice]], Part]) -> list[Part]:
-    """Call `work` once on each core, with its share of the chunks of a cube of `shape`."""
-    step = max(1, _CHUNK_PIXELS // shape[2])
-    chunks = [slice(first, first + step) for first in range(0, shape[0], step)]
-    cores = min(usable_cores(), len(chunks) // 16)
-    if cores < 2:
-        return [work(chunks)]
-    shares = [
-        chunks[len(chunks) * core // cores : len(chunks) * (core + 1) // cores] for core in range(cores)
-    ]
-    # BLAS's own threads cannot overlap the centring, and contend over matrices this small.
-    with _blas().limit(limits=1, user_api="blas"), ThreadPoolExecutor(cores) as pool:
-        return list(pool.map(work, shares))
 
 
 @dataclass(frozen=True)
@@ -64,7 +39,7 @@ class Background:
         A singular matrix is safe: constant bands get no weight, directions without variance are given that
         of the rounding, and with too few pixels to estimate it the matrix is shrunk towards a sphere.
         """
-        with _blas().limit(limits=1, user_api="blas"):  # threads only slow a matrix this small
+        with one_blas_thread():
             return self._whitening(about_zero)
 
     def _whitening(self, about_zero: bool) -> Floats:

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from broomd.cube import Cube
-from broomd.stages.detection.background import Background, measure_background, over_lines
+from broomd.stages.detection.background import Background, measure_background
 from broomd_sensors.arrays import Floats
+from broomd_sensors.cores import over_lines
 
 _OSP_ENDMEMBERS = 4
 _OSP_PIXELS = 4096

@@ -1,12 +1,10 @@
 """The water stage: properties for every pixel of a cube, and their medians."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import cv2
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from broomd.cube import Cube
 from broomd.stages.stage import Result
@@ -15,8 +13,9 @@ from broomd.stages.water.flags import Flag, marked
 from broomd.stages.water.retrieval import Retrieval
 from broomd.stages.water.settings import WaterSettings
 from broomd.stages.water.summary import summarise
-from broomd_exporters.runtime import Device, usable_cores
+from broomd_exporters.runtime import Device
 from broomd_sensors.arrays import Array, Mask
+from broomd_sensors.cores import over_lines
 from broomd_sensors.errors import InputError
 
 _TASK_PIXELS = 16_384
@@ -27,7 +26,6 @@ _NEIGHBOURHOOD_PX, _SURROUNDED_SHARE = 15, 0.7
 class WaterStage:
     def __init__(self, settings: WaterSettings, device: Device) -> None:
         self._settings, self.retrieval = settings, Retrieval(settings, device)
-        self._libraries = ThreadpoolController()
         self.provider = self.retrieval.provider
 
     def run(self, cube: Cube, earlier: Mapping[str, Result], state: Any) -> Result:
@@ -35,16 +33,15 @@ class WaterStage:
         other_classes = self._other_classes(earlier)
         binned = CubeBins.of(cube, self._settings)
         layers = np.empty((len(retrieval.layers), lines, samples), np.float32)
-        step = -(-_TASK_PIXELS // samples)
 
-        def retrieve(first: int) -> None:
-            rrs, infrared = binned.rrs(slice(first, first + step))
-            values = retrieval.values(retrieval.estimate(rrs, binned.bins, infrared))
-            for layer, found in zip(layers, values, strict=True):
-                layer[first : first + step] = found.reshape(-1, samples)
+        def retrieve(chunks: list[slice]) -> None:
+            for chunk in chunks:
+                rrs, infrared = binned.rrs(chunk)
+                values = retrieval.values(retrieval.estimate(rrs, binned.bins, infrared))
+                for layer, found in zip(layers, values, strict=True):
+                    layer[chunk] = found.reshape(-1, samples)
 
-        with self._libraries.limit(limits=1, user_api="blas"), ThreadPoolExecutor(usable_cores()) as threads:
-            list(threads.map(retrieve, range(0, lines, step)))
+        over_lines(cube.valid.shape, retrieve, _TASK_PIXELS)
 
         flags = layers[retrieval.layers.index("flags")].astype(np.uint8)
         flags |= marked(_surrounded(flags, cube.valid), Flag.BOTTOM_OR_OBJECT)

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from broomd.stages.detection.background import over_lines
 from broomd_exporters.detection.paper_schedules import CONTEXT_CENTRE_PX, CONTEXT_PATCH_PX
 from broomd_exporters.runtime import Device, Graph
 from broomd_sensors.arrays import Floats
+from broomd_sensors.cores import over_lines
 
 
 class Networks:

@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+
+from broomd.service.raw_file import RawFile
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_order_of_writes_gives_the_file_and_a_crash_only_shortens_it(tmp_path, seed):
+    draws, path = np.random.default_rng(seed), tmp_path / "scan.raw"
+    line_bytes = (1000, 600_002, 1 << 20)[seed % 3]
+    blocks = np.split(np.arange(30), np.unique(draws.integers(1, 30, 14)))
+    order = np.argsort(np.arange(len(blocks)) + draws.uniform(0, 2.5, len(blocks)))
+    lines, expected = draws.integers(1, 256, (30, line_bytes), np.uint8), np.zeros((30, line_bytes), np.uint8)
+    file, reached = RawFile(path), 0
+    for block in (blocks[at] for at in order):
+        file.write(int(block[0]) * line_bytes, lines[block])
+        expected[block], reached = lines[block], max(reached, block[-1] + 1)
+        if synced := draws.random() < 0.3:
+            file.sync()
+        on_disk = np.fromfile(path, np.uint8)
+        assert 0 <= reached * line_bytes - len(on_disk) < (1 if synced else 4096)
+        assert np.array_equal(on_disk, expected.ravel()[: len(on_disk)])
+    file.sync()
+    file.close()
+    assert path.read_bytes() == lines.tobytes()
