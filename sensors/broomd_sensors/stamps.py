@@ -71,10 +71,11 @@ def read_stamps(file: EnviFile, growing: bool = False) -> Stamps:
     reach = lines if clock_ns is None else len(clock_ns)
     if track is not None:
         if track.by_line:
-            keys = np.arange(lines)
+            keys: Array = np.arange(lines)
+        elif utc_ns is not None and (track.row_keys >= UTC_FROM_NS).any():
+            keys = utc_ns
         else:
-            in_utc = utc_ns is not None and (track.row_keys >= UTC_FROM_NS).any()
-            keys = utc_ns if in_utc else clock_ns if clock_ns is not None else np.empty(0, np.int64)
+            keys = np.empty(0, np.int64) if clock_ns is None else clock_ns
         followed, (_, stop) = _along(track, keys), _within(keys, track.row_keys)
         if not followed and not growing and track.series.keys() - {"time"}:
             raise InputError(

@@ -6,6 +6,7 @@ import zmq
 
 from broomd_sensors.cameras.device import FAILED, Frame
 from broomd_sensors.cameras.features import Features, set_up
+from broomd_sensors.cameras.folder import Folder, only_references
 from broomd_sensors.cameras.growing import GrowingFile
 from broomd_sensors.cameras.live import LiveScan
 from broomd_sensors.cameras.numbering import Numbering
@@ -15,6 +16,7 @@ from broomd_sensors.envi.writer import write_envi
 from broomd_sensors.errors import InputError
 from broomd_sensors.profile import Profile
 from broomd_sensors.protocol import End, Lines, decode
+from broomd_sensors.rig import ReferenceFiles
 from broomd_sensors.sender import LineSender
 from broomd_sensors.settings import validate
 from harness import PATIENCE_S, Camera, free_ports
@@ -144,6 +146,16 @@ def test_without_a_daemon_a_camera_drops_and_counts_and_its_end_tells_what_it_pr
             messages.append(decode(pull.recv_multipart()))
     assert messages[-1].lines == 31
     assert 0 < sum(isinstance(message, Lines) for message in messages) == 30 - sender.dropped < 8
+
+
+def test_references_are_no_scenes_and_one_of_two_whites_is_never_guessed(tmp_path):
+    folder = Folder(CameraSettings(folder=tmp_path), ReferenceFiles(), [])
+    for name in ("DARKREF_a", "WHITEREF_a", "dark.bil", "white.bil", "a_darkReference", "white_reef"):
+        (tmp_path / f"{name}.hdr").touch()
+    assert [key for key in folder.headers() if not folder.why_no_scene(key)] == ["white_reef.hdr"]
+    assert [path.name for path in only_references(tmp_path / "b.hdr")] == ["dark.bil.hdr", "white.bil.hdr"]
+    (tmp_path / "white_reference_2.hdr").touch()
+    assert only_references(tmp_path / "b.hdr") is None
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from broomd.camera.following import Following, SpoiltScanError, content_of
 from broomd.camera.link import DaemonLostError, Link, open_link
 from broomd.camera.sent import Entry, SentFiles
 from broomd.config import Config
-from broomd_sensors.cameras.folder import Folder, scan_name
+from broomd_sensors.cameras.folder import Folder, only_references, scan_name
 from broomd_sensors.cameras.growing import GrowingFile, digest, signature
 from broomd_sensors.cameras.settings import CameraSettings
 from broomd_sensors.capture import Capture, Source, capture_of
@@ -134,6 +134,8 @@ class Watcher:
             return capture_of(file, source, self._config, values == "counts")
         except InputError as error:
             cause, flags, _ = str(error).partition(" Name references with")
+            if flags and (pair := only_references(file.header_path)):
+                return capture_of(file, replace(source, darks=pair[:1], white=pair[1]), self._config)
             remedy = " Put them beside it, name them under 'references', or set camera.values."
             raise InputError(cause + remedy * bool(flags)) from None
 
@@ -158,7 +160,8 @@ class Watcher:
             status = link.status(scan, "scene", entry.sender) if entry.content == following.content else None
             sender = status["sender"] if status else secrets.token_hex(8)
             self._sent[key] = replace(entry, sender=sender, content=following.content)
-            log.info("scan_resumed" if status else "scan_started", scan=scan, file=key)
+            references = [file.header_path.name for _, file in ready.capture.references]
+            log.info("scan_resumed" if status else "scan_started", scan=scan, file=key, references=references)
             outcome = following.send(link, sender, status, others_wait)
             self._require_same_references(ready.capture, following.file)
             lines = ready.first_line + outcome["lines"]

@@ -13,8 +13,12 @@ from broomd_sensors.protocol import MAX_NAME_CHARACTERS
 from broomd_sensors.rig import ReferenceFiles
 from broomd_sensors.sidecar import sidecar_path
 
-_REFERENCE = re.compile(r"(whitedark|dark|white)[ _-]?((ref|reference|current)([^a-z].*)?|\d*)")
-"""DARKREF_dive, whiteReference and dark_2, but not white_reef."""
+_REFERENCE = re.compile(
+    r"(whitedark|dark|white)[ _-]?((ref|reference|current)([^a-z].*)?|\d*)|.*(dark|white)[ _-]?ref(erence)?"
+)
+"""DARKREF_dive, dark_2 and dive_whiteReference, but not white_reef."""
+_FOLDERS_REFERENCE = re.compile(r"(dark|white)([ _-]?reference([^a-z].*)?)?")
+"""Not DARKREF_dive, which is one scan's."""
 _DERIVED = re.compile(r".*\.(detection|water|segmentation|confidence|spec)")
 """broomd's maps, and Spectronon's single spectra."""
 
@@ -53,6 +57,16 @@ class Folder:
         if file and (CORRECTED_KEY in file.header.fields or sidecar_path(path).exists()):
             return "broomd wrote it; `broomd replay` sends it"
         return None
+
+
+def only_references(header_path: Path) -> tuple[Path, Path] | None:
+    """The dark and the white that the scans beside them share, if there is no choice."""
+    found = sorted(
+        (match[1], path)
+        for path in header_path.parent.iterdir()
+        if path.suffix.lower() == ".hdr" and (match := _FOLDERS_REFERENCE.fullmatch(_bare(path.name)))
+    )
+    return (found[0][1], found[1][1]) if [kind for kind, _ in found] == ["dark", "white"] else None
 
 
 def scan_name(key: str, file: EnviFile, first_line: int = 0) -> str:

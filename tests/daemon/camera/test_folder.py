@@ -187,8 +187,8 @@ def test_a_file_waits_for_its_whole_header_and_for_sound_references(live, incomi
         assert "lens were capped" in camera.wait_for("scan_not_sent", scan="capped")["cause"]
         assert not any(arrived(live, scan) for scan in ("torn", "bare", "capped"))
         header.write_text(text)
-        for name in ("DARKREF_bare", "WHITEREF_bare", "WHITEREF_capped"):
-            write_envi(incoming / f"{name}.hdr", (CAMERA.dark if "DARK" in name else CAMERA.white)[None], nm)
+        for name in ("dark_reference_crop", "white", "WHITEREF_capped"):
+            write_envi(incoming / f"{name}.hdr", (CAMERA.dark if "dark" in name else CAMERA.white)[None], nm)
         camera.wait_for("scan_confirmed", 3)
     for scan in ("torn", "bare", "capped"):
         assert_analysed_once(live, scan, CAMERA.reflectance(counts))
