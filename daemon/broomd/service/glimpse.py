@@ -40,7 +40,7 @@ class Glimpse:
             described = rig.complete(description or Description(), lines.values.shape[1])
         except InputError:
             described = description or Description()
-        stated = {"saturation": described.saturation, "wavelengths_nm": described.wavelengths_nm}
+        stated = {key: getattr(described, key) for key in ("units", "saturation", "wavelengths_nm")}
         return {"scan": lines.scan, "index": lines.stop - 1, **stated}, lines.values[-1]
 
     def cube(self, which: str | None) -> tuple[dict[str, Any], Array]:

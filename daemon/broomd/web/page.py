@@ -101,7 +101,7 @@ class Page:
             return _array({"scan": None}, np.empty((2, 0), np.float32))
         assert line.array is not None
         readout, profile = line_readout(line.array, line.header["saturation"])
-        return _array(readout | {key: line.header[key] for key in ("scan", "index")}, profile)
+        return _array(readout | {key: line.header[key] for key in ("scan", "index", "units")}, profile)
 
     async def _map(self, request: Request) -> Response:
         name, layer = request.query_params.get("name", ""), _number(request, "layer")

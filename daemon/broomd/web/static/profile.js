@@ -9,7 +9,7 @@ const panel = $("#profile"), plot = new Plot(panel.querySelector("svg"));
 let recent = [];
 
 export const showProfile = latestOnly(async () => {
-  const { scan, index, values, shape, focus, peak, saturation, saturated_share } = await get("profile");
+  const { scan, index, units, values, shape, focus, peak, saturation, saturated_share } = await get("profile");
   if (scan === null || !changed(panel, [scan, index, focus])) return;
   const x = [...Array(shape[1]).keys()], now = performance.now();
   recent = [...recent.filter((then) => then.at > now - BEST_MS), { at: now, focus: focus ?? 0 }];
@@ -23,7 +23,7 @@ export const showProfile = latestOnly(async () => {
     ],
     marks: saturation === null ? [] : [{ y: saturation, label: "", tone: "bad" }],
     xUnit: "sample",
-    yUnit: "counts",
+    yUnit: units === "counts" ? units : "calibrated",
   });
   define(panel.querySelector("dl"), [
     ["Focus (best of 30 s)", focus === null ? "–" : `${figure(100 * focus)} (${figure(100 * best)})`],
