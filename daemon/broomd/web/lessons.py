@@ -7,7 +7,6 @@ NAME.json                   the lessons that it was taught from
 
 import json
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -111,10 +110,10 @@ class Shelf:
     def taught_models(self) -> list[str]:
         return [path.stem for path in self.folder.glob("taught-*.json")]
 
-    def prune(self, spared: Sequence[str] = ()) -> None:
+    def prune(self, spared: str | None = None) -> None:
         """Remove the frozen cubes that no lesson uses, and what an interrupted copy left."""
         syllabuses = filter(None, map(self.syllabus, self.taught_models()))
-        used = {*spared, *(lesson.cube for syllabus in syllabuses for lesson in syllabus.lessons)}
+        used = {spared, *(lesson.cube for syllabus in syllabuses for lesson in syllabus.lessons)}
         for path in self.folder.glob("scans/*"):
             if path.stem not in used:
                 path.unlink()

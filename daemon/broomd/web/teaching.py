@@ -31,6 +31,8 @@ class Teaching:
         self._shelf, self._device, self._cubes = shelf, device, cubes
         self._link, self._patient_link = link, patient_link
         self._freezing = asyncio.Lock()
+        self._frozen: str | None = None
+        """The latest copy, which a dialog may still be drawing on."""
         self._job: asyncio.Task[None] | None = None
 
     async def taught(self) -> dict[str, Any]:
@@ -62,6 +64,7 @@ class Teaching:
             except GoneError:
                 raise GoneError("new cubes came before the copy was done. Stop the scan first.") from None
             await asyncio.to_thread(self._shelf.describe, cube, origin)
+            self._frozen = cube
         return origin | {"cube": cube, "lines": lines, "samples": samples, "step": step}, picture
 
     def begin(self, syllabus: Syllabus) -> None:
@@ -99,7 +102,7 @@ class Teaching:
         with suppress(InputError, OSError):  # the next freeze tries again, and reports it
             for earlier in set(shelf.taught_models()) - {model}:
                 shelf.discard(earlier)
-            await asyncio.to_thread(shelf.prune)
+            await asyncio.to_thread(shelf.prune, self._frozen)
         found = f"Now detecting {', '.join(names)}." if names else "The page's targets are removed."
         self.state |= {"phase": "live", "message": found}
 

@@ -53,7 +53,7 @@ def scan_with_a_patch(live, name):
     counts = CAMERA.counts(LINES) // 8 + 500
     counts[50:58, :, 100:108] = CAMERA.white[:, 100:108]
     live.send_scan(name, counts, saturation=4095)
-    live.finished(name)
+    live.control.wait_for_scan(name, timeout_s=PATIENCE_S)
     return counts
 
 
@@ -90,8 +90,10 @@ def test_the_spectrum_the_map_and_the_raw_line_are_the_daemons_own_numbers(live)
     serial = strip_of(live, "numbers")["serial"]
     spectrum = fetch(live, f"spectrum?serial={serial}&row=7&column=300")["values"]
     np.testing.assert_allclose(spectrum, CAMERA.reflectance(counts)[7, :, 300], rtol=1e-5)
+    live.catch_up()
     scores = live.joined("map.detection", "numbers")
-    np.testing.assert_array_equal(fetch(live, "map?name=detection&layer=0")["values"], scores)
+    shown = until(lambda: (found := fetch(live, "map?name=detection&layer=0"))["scan"] == "numbers" and found)
+    np.testing.assert_array_equal(shown["values"], scores)
     until(lambda: np.array_equal(fetch(live, f"strip?serial={serial}&revision=0")["values"][:, 3], scores))
 
     line = np.full((1, *CAMERA.dark.shape), 1000, np.uint16)
@@ -125,7 +127,7 @@ def lessons(**changes):
     ],
 )
 def test_a_bad_request_is_told_the_cause(live, path, body, status, cause):
-    if not live.on("map.detection"):
+    if "map.detection" not in live.control.status()["seqs"]:
         scan_with_a_patch(live, "first")
         until(lambda: request(live, "map?name=detection&layer=0")[0] == 200)
     given, content = request(live, path, body)
@@ -165,7 +167,8 @@ def test_a_stalled_browser_holds_up_nothing_and_its_answers_do_not_pile_up(live)
             assert stalled.recv(12) == b"HTTP/1.1 200"
         for name in ("during0", "during1", "during2"):
             scan_with_a_patch(live, name)
-            assert live.finished(name)["processed"] == len(live.joined("map.detection", name)) == LINES
-            assert strip_of(live, name)["lines"] == LINES
+            until(lambda name=name: strip_of(live, name)["lines"] == LINES)
+        live.catch_up()
+        assert [len(live.joined("map.detection", f"during{n}")) for n in range(3)] == [LINES] * 3
         assert live.get("/readyz")[0] == 200 and live.metric("broomd_lines_missing_total") == 0
         assert web.memory_info().rss - before < 0.05 * connections * asked * answer_bytes
