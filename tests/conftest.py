@@ -7,7 +7,11 @@ from broomd.threads import stop_spinning
 
 stop_spinning()
 
-from harness import SHARED, Daemon  # noqa: E402
+import numpy as np
+
+from broomd_sensors.simulator.files import write_scans
+from broomd_sensors.simulator.scenarios import Setup, scans_of
+from harness import SHARED, Daemon, broomd
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -33,3 +37,16 @@ def daemon(tmp_path):
     yield start
     for each in started:
         each.close()
+
+
+@pytest.fixture(scope="session")
+def tank(tmp_path_factory):
+    """A small simulated tank, as files: L0 to L5 twice each, and the model `brick`, briefly taught on L0."""
+    folder, setup = (
+        tmp_path_factory.mktemp("tank"),
+        Setup(lines=96, samples=96, wavelengths_nm=np.linspace(450, 690, 24)),
+    )
+    write_scans(scans_of("moved", setup, repeats=2), folder, "tank")
+    quickly = ("--set", "steps=40", "--set", "adapt_steps=10")
+    broomd("teach", folder / "L0.hdr", "--mask", folder / "L0_mask.hdr", "--out", folder / "brick", *quickly)
+    return folder

@@ -20,8 +20,11 @@ import zmq
 from prometheus_client.parser import text_string_to_metric_families
 
 from broomd.client import Control, Subscriber
+from broomd.delivery import deliver
+from broomd_sensors.capture import Source, open_capture
 from broomd_sensors.envi.reader import open_envi
 from broomd_sensors.envi.writer import write_envi
+from broomd_sensors.rig import Rig
 from broomd_sensors.sender import LineSender
 
 ROOT = Path(__file__).parents[1]
@@ -47,11 +50,11 @@ def read_map(path):
     return open_envi(path).read()[:, 0]
 
 
-def until(condition, timeout_s=PATIENCE_S):
+def until(condition, timeout_s=PATIENCE_S, pause_s=0.02):
     deadline = time.monotonic() + timeout_s
     while not (found := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
+        time.sleep(pause_s)
     return found
 
 
@@ -108,6 +111,12 @@ class Daemon:
         self.process = self.subscriber = None
         self.messages = []
         self.control = Control(self.config["control"], 60, key)
+        self._push = None
+        self.forget_unsent()
+
+    def forget_unsent(self):
+        if self._push is not None:
+            self._push.close(linger=0)
         self._push = zmq.Context.instance().socket(zmq.PUSH)
         self._push.connect(self.config["lines"])
 
@@ -128,7 +137,7 @@ class Daemon:
             return self.get("/readyz")[0] == 200
 
         until(ready)
-        assert self.subscriber.wait_for_daemon(PATIENCE_S)
+        self.catch_up()
         return self
 
     def stop(self, number=signal.SIGTERM):
@@ -196,6 +205,13 @@ class Daemon:
         self.send("line", scan, values, kind, index=0)
         self.send("end", scan, kind=kind, lines=len(values))
 
+    def replay(self, *cubes, level=None):
+        """Send files with their references, and wait for all their results."""
+        captures = [open_capture(Source(cube, level=level), Rig()) for cube in cubes]
+        accounts = deliver(captures, self.config["lines"], self.config["control"])
+        assert all(account["whole"] for account in accounts)
+        self.catch_up()
+
     def send_references(self, camera, **keys):
         for kind in ("dark", "white"):
             self.send_scan(kind, np.stack([getattr(camera, kind)] * 3), kind, **keys)
@@ -208,9 +224,10 @@ class Daemon:
         return status
 
     def catch_up(self):
-        """Messages come in order, so the next status follows all that has been published."""
+        """Messages come in order, so a status that a new subscriber sets off follows all that was published."""
         now = self.control.status()
-        self.wait_for("status", lambda h: h["run"] == now["run"] and h["seq"] > now["seqs"]["status"])
+        with Subscriber("status", endpoint=self.config["results"], key=self.key):
+            self.wait_for("status", lambda h: h["run"] == now["run"] and h["seq"] > now["seqs"]["status"])
 
     def wait_for(self, topic, condition=lambda header: True):
         """The first message, past or coming, whose header meets the condition."""

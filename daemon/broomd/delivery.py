@@ -51,9 +51,9 @@ def deliver(
                 continue
             if kind == "scene":
                 unconfirmed.append((scan, sender.identity, sent))
-                if (
-                    names[scan] > 1 or len(unconfirmed) >= _MAX_UNCONFIRMED
-                ):  # a reused name hides its forerunner
+                # A reused name hides its forerunner. And with no rate to keep, the next scan can wait, so that
+                # no epoch is merged and the maps are those of `broomd detect`.
+                if lines_per_s is None or names[scan] > 1 or len(unconfirmed) >= _MAX_UNCONFIRMED:
                     confirm(daemon)
             elif error := daemon.wait_for_scan(scan, kind, sender.identity)["error"]:
                 # The scene would be corrected with whatever reference the daemon had before.

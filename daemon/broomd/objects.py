@@ -154,11 +154,11 @@ class _Stamps:
 
     def at(self, line: float) -> dict[str, Any]:
         stated: dict[str, Any] = {}
-        if self._times:
-            before, after, share = _around(self._lines[0], line)
+        if around := _around(self._lines[0], line):
+            before, after, share = around
             stated["t_ns"] = self._times[before] + round(share * (self._times[after] - self._times[before]))
-        if self._positions:
-            before, after, share = _around(self._lines[1], line)
+        if around := _around(self._lines[1], line):
+            before, after, share = around
             start, stop = self._positions[before], self._positions[after]
             steps = {key: stop.get(key, value) - value for key, value in start.items()}
             if "lon" in steps:
@@ -169,8 +169,14 @@ class _Stamps:
         return stated
 
 
-def _around(stamped: list[int], line: float) -> tuple[int, int, float]:
-    """The stamped lines on either side, and how far between them it lies."""
-    at = bisect_right(stamped, line)
-    before, after = stamped[max(at - 1, 0)], stamped[min(at, len(stamped) - 1)]
-    return before, after, (line - before) / (after - before) if after > before else 0.0
+def _around(stamped: list[int], line: float) -> tuple[int, int, float] | None:
+    """Two stamped lines, and how far from the first to the second it lies.
+
+    A message may stamp only its first line, so the stamps reach one step past their ends, and no further.
+    """
+    if len(stamped) < 2:
+        return (stamped[0], stamped[0], 0.0) if stamped else None
+    at = min(max(bisect_right(stamped, line), 1), len(stamped) - 1)
+    before, after = stamped[at - 1 : at + 1]
+    share = (line - before) / (after - before)
+    return (before, after, share) if -1 <= share <= 2 else None

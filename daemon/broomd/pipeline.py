@@ -180,7 +180,7 @@ class Pipeline:
 
     def taught_epochs(self) -> Epochs:
         if self.epochs is None:
-            raise InputError("there are no epochs without a taught model. Set detection.model.")
+            raise InputError("there are no epochs without a taught model. Teach one, or set detection.model.")
         return self.epochs
 
     def roll_back(self, number: int | None) -> None:

@@ -2,8 +2,6 @@
 
 import os
 import time
-import zipfile
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -23,7 +21,9 @@ def read_state(path: Path, version: int, parse: Callable[[Path], tuple[int, Cont
         return None
     try:
         found, content = parse(path)
-    except (ValueError, KeyError, TypeError, IndexError, EOFError, zipfile.BadZipFile, zlib.error):
+    except (PermissionError, MemoryError):
+        raise
+    except Exception:  # one wrong byte can make zipfile, NumPy or JSON raise nearly anything
         raise StateError(f"{path} is damaged, and is set aside as {set_aside(path).name}") from None
     if found != version:
         raise InputError(f"{path}: format version {found} is not known to this broomd. Upgrade broomd.")

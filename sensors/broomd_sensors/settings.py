@@ -80,6 +80,8 @@ class _Loader(yaml.SafeLoader):
                 if str(key.value) in seen:
                     raise yaml.YAMLError(f"'{key.value}' is given again on line {key.start_mark.line + 1}")
                 seen.add(str(key.value))
+        if isinstance(node, yaml.ScalarNode) and node.tag.endswith(":int") and node.value.isdigit():
+            node.value = node.value.lstrip("0") or "0"  # YAML 1.1 would read 064 as octal
         return node
 
 

@@ -68,6 +68,10 @@ def make_window(
     kept = kept[~np.isin(kept, without_bands)]
     grid_nm = None if wavelengths_nm is None else np.array(wavelengths_nm)
     if grid_nm is not None:
+        if len(grid_nm) != bands:
+            raise InputError(
+                f"the lines have {bands} bands and {len(grid_nm)} wavelengths. Give one for each"
+            )
         kept = kept[np.argsort(grid_nm[kept], kind="stable")]
     if crop.nm is not None:
         if grid_nm is None:

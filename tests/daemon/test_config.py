@@ -36,6 +36,11 @@ def test_paths_are_relative_to_the_file_and_empty_keys_keep_their_defaults(tmp_p
     assert (config.cube.lines, config.record.dir) == (1000, tmp_path / "scans")
 
 
+def test_a_leading_zero_is_not_octal(tmp_path):
+    (tmp_path / "c.yaml").write_text("crop: {samples: [00, 0640]}")
+    assert load_config(tmp_path / "c.yaml").crop.samples == (0, 640)
+
+
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.name)
 def test_the_example_configs_load(path):
     assert load_config(path).detection is not None

@@ -65,3 +65,11 @@ def test_an_object_is_placed_in_uncropped_samples_with_its_time_and_position():
     (found,) = ObjectTracker().final(regions_of(scores, origin), origin, 10, [], True)
     assert (found["bbox"], found["centroid"], found["score"]) == ([104, 602, 106, 606], [104.5, 603.5], 0.75)
     assert (found["t_ns"], found["position"]) == (10**18 + 45, {"lat": 1.5, "lon": -179.0})
+
+
+def test_an_object_well_past_the_last_stamped_line_has_no_position():
+    scores = np.zeros((20, 10))
+    scores[7, 1] = scores[15, 1] = 1
+    origin = Origin("s", positions={0: {"distance_m": 0.0}, 5: {"distance_m": 1.0}})
+    near, far = ObjectTracker().final(regions_of(scores, origin), origin, 20, [], True)
+    assert near["position"] == {"distance_m": 1.4} and "position" not in far

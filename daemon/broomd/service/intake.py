@@ -1,9 +1,11 @@
 """The messages on `lines`, each checked and handed to its scan."""
 
 import time
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from broomd.jobs import Failure
 from broomd.service.assembly import Station
 from broomd.service.scan import Scan
 from broomd_sensors.description import Description, Kind
@@ -61,6 +63,9 @@ class Intake:
                 self._end(key, message, now)
         except ProtocolError as error:
             self._station.reject(error, scan)
+        except Exception as error:  # a crash here would cost every scan, and the cubes that wait
+            failure = Failure(f"a message could not be handled: {error!r}", trace=traceback.format_exc())
+            self._station.publisher.alarm("internal_error", failure.message, scan, failure)
 
     def flush_scores(self) -> None:
         for scan in self._live.values():

@@ -68,7 +68,7 @@ class LineScores:
             lines[rows, :, samples] = np.nan_to_num(lines[rows, :, nearest[rows, samples]])
         for stage, (score, epoch) in list(self._scorers.items()):
             try:
-                if (scores := score(lines)) is None:
+                if (scores := score(lines) if len(rows) < valid.size else np.nan) is None:
                     continue
                 scores = np.where(valid, np.asarray(scores, np.float32), np.float32(np.nan))
             except Exception as error:  # a user's scorer may raise anything, and lines must go on

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ _LASTING = (
 """These describe a state, and last until it ends."""
 _REPEAT_S = 1.0
 """A flood of one alarm is published this often, with a count."""
+_SUBSCRIPTIONS_A_CALL = 1000
 _NOT_LOGGED = ("level", "v", "run", "seq", "cursor", "published_ns", "missing_lines", "sender")
 
 log = structlog.get_logger()
@@ -68,6 +70,14 @@ class Publisher:
                     if key not in _NOT_LOGGED and value is not None
                 },
             )
+
+    def newly_joined(self) -> bool:
+        """Whether anyone has subscribed since the last call."""
+        joined = False
+        with suppress(zmq.Again):
+            for _ in range(_SUBSCRIPTIONS_A_CALL):
+                joined |= self._socket.recv(zmq.NOBLOCK).startswith(b"\x01")
+        return joined
 
     def alarm(self, code: str, message: str, scan: str | None = None, failure: Failure | None = None) -> None:
         now, earlier = time.monotonic(), self.alarms.get(code)

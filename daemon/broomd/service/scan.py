@@ -97,9 +97,7 @@ class Scan:
 
     def _check_geometry(self, lines: Lines) -> None:
         geometry = (*lines.values.shape[1:], lines.values.dtype.str)
-        if geometry == self._geometry:
-            return
-        if self._geometry is not None:
+        if self._geometry not in (None, geometry):
             raise ProtocolError("geometry", f"lines of {geometry} cannot follow {self._geometry} in one scan")
         grid_nm = self.description and self.description.wavelengths_nm
         if grid_nm and len(grid_nm) != geometry[0]:

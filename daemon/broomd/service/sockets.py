@@ -95,7 +95,10 @@ def bind_sockets(config: Config, stack: ExitStack, private_in: Path) -> Sockets:
     # Past `maxmsgsize` ZeroMQ hangs up unseen, so it lies above the protocol's limits, which are counted.
     lines = bound("lines", zmq.PULL, rcvhwm=_QUEUED_LINE_MESSAGES, maxmsgsize=2 * MAX_ARRAY_BYTES)
     queued = _QUEUED_RESULTS_WITH_CUBES if config.cube.publish else _QUEUED_RESULTS
-    results = bound("results", zmq.PUB, sndhwm=queued, linger=2000, maxmsgsize=MAX_HEADER_BYTES)
+    # To subscribers it is a PUB socket; it also tells when one joins.
+    results = bound(
+        "results", zmq.XPUB, sndhwm=queued, linger=2000, maxmsgsize=MAX_HEADER_BYTES, xpub_verbose=1
+    )
     control = bound("control", zmq.ROUTER, sndhwm=16, rcvhwm=16, linger=500, maxmsgsize=16 * MAX_HEADER_BYTES)
     host, port = host_and_port(config.http)
     try:
