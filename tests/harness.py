@@ -224,7 +224,7 @@ class Daemon:
         return status
 
     def catch_up(self):
-        """Messages come in order, so a status that a new subscriber sets off follows all that was published."""
+        """Messages come in order, so the status that a new subscriber sets off follows all the rest."""
         now = self.control.status()
         with Subscriber("status", endpoint=self.config["results"], key=self.key):
             self.wait_for("status", lambda h: h["run"] == now["run"] and h["seq"] > now["seqs"]["status"])

@@ -51,8 +51,8 @@ def deliver(
                 continue
             if kind == "scene":
                 unconfirmed.append((scan, sender.identity, sent))
-                # A reused name hides its forerunner. And with no rate to keep, the next scan can wait, so that
-                # no epoch is merged and the maps are those of `broomd detect`.
+                # A reused name hides its forerunner. With no rate to keep, the next scan can wait too:
+                # then no epoch is merged, and the maps are those of `broomd detect`.
                 if lines_per_s is None or names[scan] > 1 or len(unconfirmed) >= _MAX_UNCONFIRMED:
                     confirm(daemon)
             elif error := daemon.wait_for_scan(scan, kind, sender.identity)["error"]:

@@ -1,4 +1,4 @@
-"""kill -9 at 50 seeded moments. The daemon comes back ready, with the old state or the new, and whole lines."""
+"""kill -9 at 50 seeded moments. The daemon comes back ready, with whole lines and the old or new state."""
 
 import signal
 import time
