@@ -139,8 +139,8 @@ def airport(folder: Path) -> None:
         with pipeline_with(taught_bundle(source, marked)) as batch:
             analysis = batch.analyse(cube)
         signature = source.spectra(marked).mean(axis=0)
-        maps = {name: score_cube(name, signature, cube) for name in ("sam", "cem", "ace", "mf", "osp", "rx")}
-        maps["field"] = analysis.maps["detection"]
+        maps = {name: score_cube(name, signature, cube) for name in ("sam", "cem", "ace", "mf", "osp")}
+        maps |= {"rx": score_cube("rx", None, cube), "field": analysis.maps["detection"]}
         figures = ", ".join(f"{name} {average_precision(scores, truth):.3f}" for name, scores in maps.items())
         print(f"AP, from {source.origin.scan}: {figures}; visible {analysis.headers['detection']['visible']}")
 

@@ -9,7 +9,7 @@ from broomd_sensors.arrays import Array, Floats, Mask
 
 BASE_WEIGHTS = Path(__file__).with_name("field_base.npz")
 """The cube network's weights for one target, from which teaching starts."""
-SHARED_CHANNELS = 12
+SHARED_CHANNELS = 16
 """The features begin with these. After them, each target has an equal run of its own."""
 
 

@@ -108,8 +108,8 @@ class LineScorer(nn.Module):
         cells = self.binning @ lines
         if self.cell_px > 1:
             cells = functional.avg_pool1d(cells, self.cell_px, ceil_mode=True, count_include_pad=False)
-        logits = self.network(self.network.departures(cells)).amax(dim=1)[:, None, None]
+        logits = self.network(self.network.departures(cells)).amax(dim=1, keepdim=True)[:, None]
         if self.cell_px > 1:
             # As an image it exports to one Resize; as a line, to some forty operators.
             logits = functional.interpolate(logits, scale_factor=(1.0, float(self.cell_px)), mode="bilinear")
-        return logits[:, 0, 0, : lines.shape[2]].sigmoid()
+        return logits.flatten(1)[:, : lines.shape[2]].sigmoid()

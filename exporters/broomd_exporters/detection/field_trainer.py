@@ -1,6 +1,7 @@
 """Trains the field method's networks on scenes that are handed to it, and exports them."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain, islice
 
 import numpy as np
 import torch
@@ -39,10 +40,15 @@ class Trainer:
             else bool(torch.cpu.get_capabilities().get("avx512_bf16"))
         )
 
-    def pretrain(self, lessons: Lessons, steps: int) -> dict[str, Array]:
-        """The cube network's weights, trained from nothing."""
-        cube, _ = _fresh_networks(lessons, 0)
-        for _ in self._steps(cube, lessons.scenes, _SCENES_A_STEP, steps, _PRETRAIN_RATE, 0):
+    def pretrain(self, rounds: Iterator[Lessons], steps_a_round: int, steps: int) -> dict[str, Array]:
+        """The cube network's weights, trained from nothing on one round of lessons after another."""
+        first, rng = next(rounds), np.random.default_rng(0)
+        cube, _ = _fresh_networks(first, 0)
+        batches = chain.from_iterable(
+            islice(_batches(lessons.scenes, _SCENES_A_STEP, rng), steps_a_round)
+            for lessons in chain([first], rounds)
+        )
+        for _ in self._steps(cube, batches, steps, _PRETRAIN_RATE):
             pass
         return weights_of(cube)
 
@@ -67,18 +73,19 @@ class Trainer:
             line.fit_whitening(spectra)
         lines = lessons.lines._replace(inputs=line.departures(spectra).mT.contiguous().numpy())
         cube_rate, line_rate = (_ADAPT_RATE, _TEACH_RATE) if start else (_TEACH_RATE, _FRESH_RATE)
-        for done in self._steps(cube, lessons.scenes, _SCENES_A_STEP, steps, cube_rate, seed):
+        rng = np.random.default_rng(seed)
+        for done in self._steps(cube, _batches(lessons.scenes, _SCENES_A_STEP, rng), steps, cube_rate):
             progress(done * (1 - _LINE_SHARE))
-        for done in self._steps(line, lines, _LINES_A_STEP, steps, line_rate, seed):
+        for done in self._steps(line, _batches(lines, _LINES_A_STEP, rng), steps, line_rate):
             progress(1 - (1 - done) * _LINE_SHARE)
         return Networks(_graphs(modules, lessons, start), weights_of(modules, _PREFIX))
 
     def _steps(
-        self, network: nn.Module, data: Labelled, batch: int, steps: int, rate: float, seed: int
+        self, network: nn.Module, batches: Iterator[list[torch.Tensor]], steps: int, rate: float
     ) -> Iterator[float]:
         """Train `network`, yielding the share that is done. It comes from the CPU, and ends there."""
         network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        optimiser, batches = Muon(network.parameters()), _batches(data, batch, np.random.default_rng(seed))
+        optimiser = Muon(network.parameters())
         for step in range(steps):
             inputs, truth, weight = (part.to(self._device).float() for part in next(batches))
             with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bfloat16):

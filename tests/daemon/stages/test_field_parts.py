@@ -110,4 +110,4 @@ def test_a_scan_that_never_moves_over_a_rough_floor_is_a_stop():
 def test_the_shipped_base_weights_fit_what_pretraining_makes():
     with np.load(BASE_WEIGHTS) as shipped:
         shapes = {name: array.shape for name, array in shipped.items()}
-    assert {name: array.shape for name, array in pretrained_weights(2, 8).items()} == shapes
+    assert {name: array.shape for name, array in pretrained_weights(2, 1, 8).items()} == shapes

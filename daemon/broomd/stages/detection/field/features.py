@@ -57,9 +57,9 @@ def middle(sample: Floats) -> Floats:
 def features_of(cells: Cells, signatures: Signatures) -> Floats:
     """[rows, columns, channels]
 
-    First what all targets share: the departure's broad shape, its RX distance, edges, the scene's contrast,
-    and how much brighter it is than when taught. Then, for each target, matched filters, their cosines
-    (ACE, with its sign) and their abundances.
+    First what all targets share: the departure's broad shape, its RX distance, outlines, the scene's
+    contrast, and how much brighter it is than when taught. Then, for each target, matched filters, their
+    cosines (ACE, with its sign) and their abundances.
     """
     sample = even_sample(cells)
     median = middle(sample)
@@ -76,7 +76,7 @@ def features_of(cells: Cells, signatures: Signatures) -> Floats:
     channels = [
         np.arcsinh(0.7 * shapes),
         2 * np.log(distance / bands**0.5 + 0.1)[None],
-        _edges(shapes[0] * contrast, cells.valid),
+        _outlines(shapes[:2] * contrast, cells.valid),
         np.broadcast_to([[np.log(contrast / 0.05) / 2], [rise / 2]], (2, len(distance))),
     ]
     for matched, strength in zip((filters / scale) @ departures.T, strengths, strict=True):
@@ -118,13 +118,29 @@ def shape_basis(bands: int) -> Floats:
     return (np.array(_SHAPE_GAINS)[:, None] * cosines / bands).astype(np.float32)
 
 
-def _edges(brightness: Floats, valid: Mask) -> Floats:
-    """[2, cells] from [cells]: edge strength and local contrast, in units of the scene's usual slope."""
-    image = brightness.reshape(valid.shape)
-    slope = np.hypot(*(cv2.Sobel(image, -1, *order, scale=1 / 8) for order in ((1, 0), (0, 1))))
-    usual = middle(slope[valid][:: 1 + valid.size // 9973]) + _FAINTEST
-    local = (image - blurred(image, 3.0)) / (2 * usual)
-    return np.stack([1.5 * np.log(slope / usual + 1) - 1, np.arcsinh(local)]).reshape(2, -1)
+def destriped(pictures: Floats) -> Floats:
+    """[rows, columns, pictures], less the fine detail that a whole row or column shares."""
+    for axis in (0, 1):
+        shared = middle(np.moveaxis(pictures - blurred(pictures, 1.5), axis, 0))
+        pictures = pictures - np.expand_dims(shared, axis)
+    return pictures
+
+
+def _outlines(shapes: Floats, valid: Mask) -> Floats:
+    """[6, cells] from the relative brightness and tilt, [2, cells]: edges, and contrast at two scales.
+
+    Each is in units of its own usual size, so that a faint outline shows under any lamp or plume.
+    """
+    light = np.maximum(1 + shapes[0], 0.2)
+    pictures = destriped(np.stack([np.log(light), shapes[1] / light], axis=-1).reshape(*valid.shape, 2))
+    near = blurred(pictures, 3.0)
+    fine, coarse = pictures - near, blurred(pictures, 1.0) - blurred(near, 6.0)
+    slope = np.hypot(*(cv2.Sobel(fine, -1, *order, scale=1 / 8) for order in ((1, 0), (0, 1))))
+    details = np.concatenate([slope, fine, coarse], axis=-1)
+    details /= _deviation(details[valid][:: 1 + valid.size // 1999]) + np.float32(_FAINTEST)
+    details = np.arcsinh(details.reshape(-1, 6).T)
+    details[:2] = 2 * details[:2] - 1.3
+    return details
 
 
 def _whitening(sample: Floats) -> Floats:

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import cv2
 import numpy as np
 
 from broomd.cube import Cube
-from broomd.stages.detection.calibration import check_held_out, separation
+from broomd.stages.detection.calibration import check_held_out, object_area_px, object_areas_px, separation
 from broomd.stages.detection.field.cells import band_weights, cells_of
 from broomd.stages.detection.field.detector import FieldDetector
 from broomd.stages.detection.field.features import Signatures
@@ -48,7 +47,7 @@ def teach(
     names = list(dict.fromkeys(name for e in examples for name, mask in e.targets.items() if mask.any()))
     if not names:
         raise InputError("no valid pixel is marked as a target. Mark the target with non-zero values.")
-    sizes = [_sizes_px(_object_areas(examples, name)) for name in names]
+    sizes = [_sizes_px(name, examples) for name in names]
     cell_px = settings.cell_px or max(
         1, round(min(min(usual**0.5 / _USUAL_CELLS, least**0.5 / _LEAST_CELLS) for usual, least in sizes))
     )
@@ -129,20 +128,11 @@ def _scene_count(steps: int) -> int:
     return min(steps + 8, _MOST_SCENES)
 
 
-def _object_areas(examples: Sequence[Example], name: str) -> list[int]:
-    masks = [example.targets[name].astype(np.uint8) for example in examples if name in example.targets]
-    return [
-        int(area)
-        for mask in masks
-        for area in cv2.connectedComponentsWithStats(mask)[2][1:, cv2.CC_STAT_AREA]
-    ]
-
-
-def _sizes_px(areas_px: list[int]) -> tuple[int, int]:
-    """The usual object's area, which the median marked pixel belongs to, and the least that is no speck."""
-    areas = np.sort(areas_px)
-    usual = int(areas[np.searchsorted(np.cumsum(areas), areas.sum() / 2)])
-    return usual, int(areas[areas >= _SPECK * usual][0])
+def _sizes_px(name: str, examples: Sequence[Example]) -> tuple[int, int]:
+    """The area of the target's usual object, and of the least that is no speck."""
+    usual = object_area_px(name, examples)
+    areas = np.concatenate([object_areas_px(name, example) for example in examples])
+    return usual, int(areas[areas >= _SPECK * usual].min())
 
 
 def _taught_scores(material: Material, networks: Networks) -> tuple[Floats, Floats]:

@@ -110,19 +110,24 @@ def submerged(stage: Stage, water: Water, rng: np.random.Generator) -> Scene:
         path = (1 - 0.85 * rng.random() ** 0.6 * stage.height) * np.exp(log_uniform(rng, 0.02, 0.3) * plumes)
         # Light scattered forwards still arrives, but from round about.
         sharp = np.exp(-path * depth * rng.uniform(0, 1.2))[..., None]
-        haze = blurred(values, log_uniform(rng, 0.6, 3.0))
+        haze = blurred(values, log_uniform(rng, 0.6, 4.0))
         through = np.exp(path[..., None] * -water.depth)
         glow = 1 + log_uniform(rng, 0.003, 0.05) * smooth_field(rng, side, log_uniform(rng, 16, 64))
+        if rng.random() < 0.6:  # the water in a shadow glows less
+            glow *= 1 - rng.uniform(0, 0.3) * blurred(stage.shadow, log_uniform(rng, 0.7, 5))
         veil = glow[..., None] * water.veil
         values = (haze + sharp * (values - haze) - veil) * through + veil
         values += _stains(stage, rng) * (
             log_uniform(rng, 1e-3, 2e-2) * min(depth, 1) * _level(values[::8, ::8])
         )
         if rng.random() < 0.5:
-            values = blurred(values, 0.3 + depth * rng.uniform(0, 0.5))
-    lamp = np.exp(log_uniform(rng, 0.01, 0.2) * smooth_field(rng, side, rng.uniform(40, 128)))
+            values = blurred(values, 0.3 + depth * rng.uniform(0, 0.7))
+    if rng.random() < 0.5:  # the lamp's colour varies over the scene
+        cast = np.log(smooth_spectrum(rng, bands, log_uniform(rng, 0.005, 0.06)))
+        values = values * (1 + smooth_field(rng, side, rng.uniform(40, 128))[..., None] * cast)
+    lamp = np.exp(log_uniform(rng, 0.015, 0.4) * smooth_field(rng, side, rng.uniform(40, 128)))
     lamp *= 1 + log_uniform(rng, 5e-4, 0.02) * rng.standard_normal((side, 1), np.float32)  # flicker
-    lamp *= 1 + log_uniform(rng, 5e-4, 0.012) * rng.standard_normal(side, np.float32)  # stripes
+    lamp *= 1 + log_uniform(rng, 5e-4, 0.02) * rng.standard_normal(side, np.float32)  # stripes
     values = values * lamp[..., None]
     values *= water.cast * (1 + log_uniform(rng, 2e-4, 5e-3) * white_noise(rng, (side, bands)))
     level = float(np.abs(values[::8, ::8]).mean())

@@ -6,6 +6,8 @@ to learn than teaching has. Run this again whenever the features or the cube net
     python -m broomd.stages.detection.field.pretraining
 """
 
+import itertools
+
 import cv2
 import numpy as np
 
@@ -21,8 +23,9 @@ from broomd_exporters.detection.field_lessons import BASE_WEIGHTS
 from broomd_sensors.arrays import Array, Floats
 
 _BANDS = 32
-_STEPS = 14_000
-_SCENES = 14_000
+_ROUNDS = 16
+_STEPS_A_ROUND = 1200
+_SCENES_A_ROUND = 2000
 _SCENES_A_MATERIAL = 4
 
 
@@ -30,7 +33,7 @@ def invented_material(rng: np.random.Generator) -> Material:
     """As if from one labelled scan of some object on some floor."""
     level = log_uniform(rng, 0.03, 0.4)
     ground = level * smooth_spectrum(rng, _BANDS, log_uniform(rng, 0.03, 0.4))
-    target = ground * smooth_spectrum(rng, _BANDS, log_uniform(rng, 0.04, 0.6)) * log_uniform(rng, 0.5, 4)
+    target = ground * smooth_spectrum(rng, _BANDS, log_uniform(rng, 0.03, 0.5)) * log_uniform(rng, 0.5, 4)
     target *= 1 + log_uniform(rng, 0.001, 0.02) * white_noise(rng, (_BANDS,))
     values = ground * _mottle(rng)
     for _ in range(rng.integers(3)):
@@ -39,7 +42,7 @@ def invented_material(rng: np.random.Generator) -> Material:
             1, 5
         )
         values += share.clip(0, 0.9)[..., None] * (other * log_uniform(rng, 0.6, 1.6) - values)
-    cover = _outline(log_uniform(rng, 1.5, 10) if rng.random() < 0.2 else rng.uniform(12, 20), rng)
+    cover = _outline(log_uniform(rng, 1.5, 10) if rng.random() < 0.25 else rng.uniform(12, 20), rng)
     slopes = np.gradient(blurred(relief_of(cover, rng), 0.8))
     lit = (
         np.tensordot(rng.normal(0, 1.0, 2), slopes, 1).clip(-0.6, 0.4)
@@ -77,19 +80,22 @@ def _outline(width_cells: float, rng: np.random.Generator) -> Array:
     return cv2.resize(fine.astype(np.float32), (SIDE_CELLS, SIDE_CELLS), interpolation=cv2.INTER_AREA)
 
 
-def pretrained_weights(steps: int, scenes: int) -> dict[str, Array]:
+def pretrained_weights(rounds: int, steps: int, scenes: int) -> dict[str, Array]:
+    """Each round takes `steps` over `scenes` new scenes."""
     rng = np.random.default_rng(0)
-    materials = (m for _ in range(scenes) for m in [invented_material(rng)] * _SCENES_A_MATERIAL)
+    materials = (m for _ in itertools.count() for m in [invented_material(rng)] * _SCENES_A_MATERIAL)
 
     def make_scene() -> tuple[Scene, Signatures]:
         material = next(materials)
         water = random_water(material.signatures.floors[0], rng)
         return submerged(staged(material, rng), water, rng), material.signatures
 
-    lessons = made_lessons(make_scene, scenes, np.eye(_BANDS, dtype=np.float32), 1, lambda done: None)
-    weights = method_entry("field").load_trainer("auto").pretrain(lessons, steps)
+    binning = np.eye(_BANDS, dtype=np.float32)
+    lessons = (made_lessons(make_scene, scenes, binning, 1, lambda done: None) for _ in range(rounds))
+    weights = method_entry("field").load_trainer("auto").pretrain(lessons, steps, rounds * steps)
     return {name: array.astype(np.float16) for name, array in weights.items()}
 
 
 if __name__ == "__main__":
-    np.savez_compressed(BASE_WEIGHTS, allow_pickle=False, **pretrained_weights(_STEPS, _SCENES))
+    base = pretrained_weights(_ROUNDS, _STEPS_A_ROUND, _SCENES_A_ROUND)
+    np.savez_compressed(BASE_WEIGHTS, allow_pickle=False, **base)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from broomd.stages.detection.field.cells import Cells, blurred, grown
-from broomd.stages.detection.field.features import shape_basis
+from broomd.stages.detection.field.features import destriped, shape_basis
 from broomd.stages.detection.field.material import Material, Scene
 from broomd_sensors.arrays import Floats, Mask
 
@@ -57,10 +57,7 @@ def recalled(logits: Floats, cells: Cells, first_row: int, material: Material) -
 
 def _pictures(values: Floats) -> Floats:
     """[rows, columns, 3] from [..., bands]: brightness and two colours, less stripes and flicker."""
-    pictures = values @ shape_basis(values.shape[-1])[:3].T
-    for axis in (0, 1):
-        pictures -= np.median(pictures - blurred(pictures, 1.5), axis=axis, keepdims=True)
-    return pictures
+    return destriped(values @ shape_basis(values.shape[-1])[:3].T)
 
 
 def _floor_match(pictures: Floats, taught: Scene, valid: Mask) -> float:

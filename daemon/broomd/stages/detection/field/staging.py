@@ -7,7 +7,7 @@ import numpy as np
 
 from broomd.stages.detection.field.cells import Cells, blurred
 from broomd.stages.detection.field.material import Material, Scene, Sprite
-from broomd.stages.detection.field.randomness import log_uniform, ragged_field, smooth_spectrum
+from broomd.stages.detection.field.randomness import log_uniform, ragged_field, smooth_field, smooth_spectrum
 from broomd_sensors.arrays import Array, Floats
 
 SIDE_CELLS = 64
@@ -20,6 +20,8 @@ class Stage:
     scene: Scene
     height: Floats
     """[rows, columns], from 0 on the floor to 1 on top of a target."""
+    shadow: Floats
+    """[rows, columns]: the share of the light that objects keep from the floor."""
     colours: Floats
     """[2, bands]: the spectra of one target and of its floor, about their means and of deviation 0.5."""
 
@@ -40,8 +42,10 @@ def staged(material: Material, rng: np.random.Generator) -> Stage:
     colours = np.stack([material.signatures.targets[one], material.signatures.floors[one]])
     colours -= colours.mean(axis=1, keepdims=True)
     colours *= 0.5 / (colours.std(axis=1, keepdims=True) + np.float32(1e-20))
-    stage = Stage(Scene(Cells(values, np.ones(shape, bool)), cover, known), height, colours)
-    sun = rng.normal(0, 0.17, 2)
+    stage = Stage(
+        Scene(Cells(values, np.ones(shape, bool)), cover, known), height, np.zeros_like(height), colours
+    )
+    sun = rng.normal(0, 0.22, 2)
     for _ in range(rng.choice([0, 1, 2, 2, 3, 4])):
         _lay_other(stage, material, sun, rng)
     for target, sprites in enumerate(material.sprites):
@@ -50,7 +54,8 @@ def staged(material: Material, rng: np.random.Generator) -> Stage:
         for _ in range(copies if rng.random() < 2 / len(material.sprites) else 0):
             sprite = sprites[rng.integers(len(sprites))]
             size = log_uniform(rng, 0.5, 1.4) if rng.random() < 0.8 else log_uniform(rng, 0.25, 2.4)
-            tint = smooth_spectrum(rng, values.shape[-1], 0.03) * log_uniform(rng, 0.85, 1.18)
+            tint = smooth_spectrum(rng, values.shape[-1], log_uniform(rng, 0.015, 0.06))
+            tint *= log_uniform(rng, 0.8, 1.25)
             _lay(stage, Sprite(sprite.values * tint, sprite.cover), size, sun, target, rng)
     return stage
 
@@ -73,7 +78,7 @@ def _floor(material: Material, rng: np.random.Generator) -> Floats:
     bands = values.shape[-1]
     if rng.random() < 0.4:  # a smoother or a rougher floor
         mean = values.mean(axis=(0, 1))
-        values = mean + (values - mean) * log_uniform(rng, 0.3, 1.5)
+        values = mean + (values - mean) * log_uniform(rng, 0.3 if rng.random() < 0.8 else 0.02, 1.5)
     if rng.random() < 0.45:  # of another colour
         values *= smooth_spectrum(rng, bands, 0.12) * log_uniform(rng, 0.6, 1.8)
     for _ in range(rng.choice([0, 1, 1, 2])):
@@ -98,8 +103,12 @@ def _spread_silt(values: Floats, material: Material, floor: Floats, rng: np.rand
         spectrum = kin * tint * log_uniform(rng, 0.6, 1.5)
     else:
         spectrum = _other_spectrum(material, floor, rng)
-    field = ragged_field(rng, SIDE_CELLS, log_uniform(rng, 10, 40))
-    share = np.clip((field - rng.uniform(0, 1.6)) * log_uniform(rng, 0.7, 6), 0, rng.uniform(0.5, 1))
+    if rng.random() < 0.85:
+        field = ragged_field(rng, SIDE_CELLS, log_uniform(rng, 8, 40))
+        share = (field - rng.uniform(0, 1.6)) * log_uniform(rng, 0.7, 6)
+    else:  # a cloud of it, in the water
+        share = 0.5 + 0.5 * np.tanh(smooth_field(rng, SIDE_CELLS, log_uniform(rng, 16, 64)) * 2 - 1)
+    share = share.clip(0, rng.uniform(0.5, 1))
     values += share[..., None] * (spectrum - values)
 
 
@@ -111,12 +120,18 @@ def _other_spectrum(material: Material, floor: Floats, rng: np.random.Generator)
         spectrum = spectrum + (kin - spectrum) * rng.uniform(0.3, 1)
         return (
             spectrum
-            * smooth_spectrum(rng, len(kin), rng.uniform(0.08, 0.3), exact=True)
+            * smooth_spectrum(rng, len(kin), rng.uniform(0.1, 0.3), exact=True)
             * log_uniform(rng, 0.6, 1.6)
         )
     return (
         spectrum * smooth_spectrum(rng, len(spectrum), log_uniform(rng, 0.02, 0.4)) * log_uniform(rng, 0.4, 2)
     )
+
+
+def _alike(spectrum: Floats, target: Floats) -> bool:
+    """Whether `spectrum` [bands] could be another specimen of `target`."""
+    level, wanted = (np.abs(each).mean() + 1e-20 for each in (spectrum, target))
+    return bool(0.7 < level / wanted < 1.4 and np.std(spectrum / level - target / wanted) < 0.07)
 
 
 def _nonzero(spectrum: Floats) -> Floats:
@@ -128,7 +143,9 @@ def _lay_other(stage: Stage, material: Material, sun: Floats, rng: np.random.Gen
     target = rng.integers(len(material.sprites))
     sprite = material.sprites[target][rng.integers(len(material.sprites[target]))]
     spectrum = _other_spectrum(material, material.floors[rng.integers(len(material.floors))], rng)
-    size = log_uniform(rng, 0.12, 0.6) if rng.random() < 0.8 else rng.uniform(0.6, 1.2)
+    size = log_uniform(rng, 0.12, 0.6) if rng.random() < 0.75 else rng.uniform(0.6, 1.2)
+    if size > 0.3 and any(_alike(spectrum, each) for each in material.signatures.targets):
+        return  # it would contradict the lessons that show a target
     shading = (
         sprite.values.mean(axis=-1, keepdims=True) / _nonzero(material.signatures.targets[target]).mean()
     )
@@ -154,6 +171,7 @@ def _lay(
         shift = np.column_stack([np.eye(2), sun * width])
         shadow = blurred(cv2.warpAffine(cover, shift, shape), 0.3 + width * rng.uniform(0.01, 0.1))
         scene.cells.values[...] *= 1 - rng.uniform(0.15, 0.85) * shadow[..., None]
+        np.maximum(stage.shadow, shadow, out=stage.shadow)
     rows, columns = np.nonzero(cover)
     back = cv2.invertAffineTransform(motion)
     across, down = np.rint(back @ [columns, rows, np.ones_like(rows)]).astype(int)
