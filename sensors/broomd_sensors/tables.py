@@ -5,6 +5,7 @@ import io
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -89,14 +90,10 @@ _POSITION = re.compile(r"wave|lambda|λ|^wl|(?<![a-z])(nm|[µμu]m)\b|micro|nano
 
 def read_spectrum(path: Path) -> Spectrum:
     """Wavelength and value in two columns or two rows; or band number and value; or the values alone."""
-    wanted = "rows of numbers. Give wavelength and value in two columns"
-    try:  # a lone number above two columns is a title, such as a year
-        titles, rows = read_rows(path, lambda cells: _all_numbers(cells) and any(cells[1:]), wanted, _SPACED)
-    except InputError:
-        titles, rows = read_rows(path, _all_numbers, wanted, _SPACED)
-    if titles and len(titles[-1][1]) == len(rows[0][1]) > 1 and parse_number(titles[-1][1][0]) is not None:
-        _numbers(path, titles[-1], list(range(len(rows[0][1]))))  # not a heading, but a row with a fault
-    used = [at for at, cell in enumerate(rows[0][1]) if cell]
+    titles, rows = _spectrum_rows(path)
+    used = [at for at, cell in enumerate(rows[0][1]) if parse_number(cell) is not None]
+    while titles and _belongs_to_table(titles[-1][1], used):
+        rows.insert(0, titles.pop())
     table = np.array([_numbers(path, row, used) for row in rows])
     heading = titles[-1][1] if titles else []
     names = [heading[at] for at in used] if len(heading) > used[-1] else []
@@ -104,7 +101,9 @@ def read_spectrum(path: Path) -> Spectrum:
         table, names = table.T, []
     columns = list(range(table.shape[1]))
     named = [at for at, name in enumerate(names) if _POSITION.search(name)]
-    position = named[0] if named and len(columns) > 1 else None
+    if named and len(columns) == 1:
+        raise InputError(f"{path}: it has wavelengths and no values. Put the values in a second column.")
+    position = named[0] if named else None
     counters = [at for at in columns if at != position and _counts_bands(table[:, at])]
     columns = [at for at in columns if at != position and at not in counters] or columns[-1:]
     if position is None and len(columns) > 1:
@@ -125,14 +124,34 @@ def read_spectrum(path: Path) -> Spectrum:
     return Spectrum(path, values[first], wavelengths_nm)
 
 
-def _all_numbers(cells: list[str]) -> bool:
-    return all(parse_number(cell) is not None for cell in cells if cell)
+def _spectrum_rows(path: Path) -> tuple[list[Row], list[Row]]:
+    """A lone number above two columns is a title, such as a year; and words beside them are notes."""
+
+    def beginning_with(least: int, notes: bool) -> tuple[list[Row], list[Row]]:
+        def begins(cells: list[str]) -> bool:
+            numbers = [parse_number(cell) for cell in cells if cell]
+            return len(numbers) - numbers.count(None) >= least and (notes or None not in numbers)
+
+        wanted = "rows of numbers. Give wavelength and value in two columns"
+        return read_rows(path, begins, wanted, SEPARATORS if notes else _SPACED)
+
+    for least in (2, 1):
+        with suppress(InputError):
+            return beginning_with(least, notes=False)
+    return beginning_with(2, notes=True)
+
+
+def _belongs_to_table(cells: list[str], used: list[int]) -> bool:
+    """Above the first clean row: no title or heading, but a row with a note or a fault."""
+    if len(used) < 2 or len(list(filter(None, cells))) < 2 or len(cells) <= used[-1]:
+        return False
+    return not _POSITION.search(cells[0]) and any(parse_number(cells[at]) is not None for at in used)
 
 
 def _numbers(path: Path, row: Row, used: list[int]) -> list[float]:
     line, cells = row
-    numbers = [parse_number(cell) for cell in cells if cell]
-    if [at for at, cell in enumerate(cells) if cell] != used or None in numbers:
+    numbers = [parse_number(cell) for cell in cells]
+    if [at for at, number in enumerate(numbers) if number is not None] != used:
         shown = " | ".join(cells)[:60]
         raise InputError(f"{path}: line {line} ({shown}) is not {len(used)} numbers. Correct or remove it.")
     return [number for number in numbers if number is not None]

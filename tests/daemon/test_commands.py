@@ -149,3 +149,14 @@ def test_real_scenes_give_one_map_by_daemon_command_and_spectral_python(
     assert np.allclose(live.on("map.detection")[0].array, from_file, atol=1e-6)
     # The second time, the lines are scored as they come, against the first cube's background.
     assert np.allclose(live.joined("line.detection", cube.stem), from_file, atol=1e-5)
+
+
+def test_paths_may_have_spaces_and_accents(tmp_path):
+    camera, folder = Camera(), tmp_path / "plongée n° 2 (été)"
+    cube = camera.write(folder, camera.counts(30), name="récif 1")
+    (folder / "brique mouillée.csv").write_text("".join(f"{nm / 1000};{nm / 10}%\n" for nm in (400, 700)))
+    (folder / "liste é.csv").write_text(f"cube\n{cube.name}\n", encoding="utf-8")
+    signed = ("--method", "mf", "--signature", folder / "brique mouillée.csv")
+    broomd("detect", "--list", folder / "liste é.csv", *signed, "--out", folder / "cartes à voir")
+    assert np.isfinite(read_map(folder / "cartes à voir" / "récif 1.detection.hdr")).all()
+    assert (folder / "cartes à voir" / "récif 1.detection.png").stat().st_size

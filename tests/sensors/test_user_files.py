@@ -20,6 +20,9 @@ from broomd_sensors.wavelengths import resampling
         ",value,nm\n0,0.1,400\n1,0.25,500\n2,0.5,600\n3,0.4,700\n",
         "400,500,600,700\n0.1,0.25,0.5,0.4\n",
         '"nm","R"\n"400","0,1"\n"500","0,25"\n"600","0,5"\n"700","0,4"\n',
+        "nm,R,note\n400,0.1,wet\n500,0.25,wet\n600,0.5,dry\n700,0.4,dry\n",
+        "nm,R,note\n400,0.1,noisy\n500,0.25,\n600,0.5,\n700,0.4,\n",
+        "wavelength,17\n400,0.1\n500,0.25\n600,0.5\n700,0.4\n",
         "Brick\n2024\n\nnm,R\n400,0.1\n500,0.25\n600,0.5\n700,0.4\n",
     ],
 )
@@ -43,6 +46,8 @@ def test_a_spectrum_may_have_one_value_for_each_band(tmp_path, text):
         ("nm,R\n400,oops\n500,0.1\n600,0.2\n", "line 2"),
         ("nm,a,b\n400,0.1,0.2\n500,0.2,0.3\n600,0.2,0.4\n", "2 spectra"),
         ("nm,R\n400,0.1\n400,0.2\n500,0.3\n", "different wavelengths"),
+        ("nm,R\nn/a,0.1\n500,0.1\n600,0.2\n", "line 2"),
+        ("wavelength\n400\n500\n", "no values"),
         ("", "no rows of numbers"),
     ],
 )
