@@ -6,15 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgpack
-import numpy as np
 import zmq
 
-from broomd_sensors.arrays import Array
 from broomd_sensors.endpoints import connect
-from broomd_sensors.protocol import DEFAULT_CONTROL, DEFAULT_RESULTS, pack_header
+from broomd_sensors.headers import DEFAULT_CONTROL, DEFAULT_RESULTS, pack_header
+
+if TYPE_CHECKING:
+    from broomd_sensors.arrays import Array
 
 
 class RefusedError(Exception):
@@ -25,13 +26,16 @@ class RefusedError(Exception):
 class Message:
     topic: str
     header: dict[str, Any]
-    array: Array | None = None
+    array: "Array | None" = None
 
 
 def _message(topic: str, frames: Sequence[Any]) -> Message:
     header = msgpack.unpackb(frames[0])
-    array = np.frombuffer(frames[1], header["dtype"]).reshape(header["shape"]) if len(frames) > 1 else None
-    return Message(topic, header, array)
+    if len(frames) == 1:
+        return Message(topic, header)
+    import numpy as np  # `broomd ctl` starts without it
+
+    return Message(topic, header, np.frombuffer(frames[1], header["dtype"]).reshape(header["shape"]))
 
 
 class _Connection:

@@ -1,17 +1,15 @@
 """The daemon's config file. docs/config.md is its manual."""
 
-import ipaddress
 import os
-import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
+from broomd.addresses import Addresses
 from broomd.stages.segmentation.settings import SegmentationSettings
 from broomd.stages.water.settings import WaterSettings
 from broomd_sensors.cameras.settings import CameraSettings
-from broomd_sensors.protocol import DEFAULT_CONTROL, DEFAULT_LINES, DEFAULT_RESULTS
 from broomd_sensors.rig import Rig
 from broomd_sensors.settings import RelativePath, Settings, load_yaml, validate
 
@@ -20,42 +18,6 @@ Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,31}$")]
 """Fit for a topic, a file name and a metric's label."""
 MAX_CUBE_BYTES = 4 << 30
 BUILT_IN_STAGES = ("turbidity", "detection", "segmentation", "confidence", "water")
-
-
-def host_and_port(address: str) -> tuple[str, int]:
-    match = re.fullmatch(r"\[?([\w.:*-]+?)\]?:(\d{1,5})", address)
-    if match is None or not 0 < int(match[2]) < 65536:
-        raise ValueError(f"'{address}' is not a host and a port, such as 127.0.0.1:9570")
-    return {"localhost": "127.0.0.1", "*": "0.0.0.0"}.get(match[1], match[1]), int(match[2])
-
-
-def is_local(address: str) -> bool:
-    """Of an endpoint, or of HOST:PORT."""
-    try:
-        return (
-            address.startswith("ipc://")
-            or ipaddress.ip_address(host_and_port(address.removeprefix("tcp://"))[0]).is_loopback
-        )
-    except ValueError:
-        return False
-
-
-def _address(address: str) -> str:
-    host, port = host_and_port(address)
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
-def _endpoint(endpoint: str) -> str:
-    if endpoint.startswith("ipc:///"):
-        return endpoint
-    if not endpoint.startswith("tcp://"):
-        raise ValueError(
-            f"'{endpoint}' is not an endpoint, such as {DEFAULT_LINES} or ipc:///run/broomd/lines"
-        )
-    return "tcp://" + _address(endpoint.removeprefix("tcp://"))
-
-
-Endpoint = Annotated[str, AfterValidator(_endpoint)]
 
 
 class CubeSettings(Settings):
@@ -155,16 +117,8 @@ def _default_state_dir() -> Path:
     return Path(os.environ.get("STATE_DIRECTORY", "state").split(":")[0])
 
 
-class Config(Rig):
-    lines: Endpoint = DEFAULT_LINES
-    results: Endpoint = DEFAULT_RESULTS
-    control: Endpoint = DEFAULT_CONTROL
-    http: Annotated[str, AfterValidator(_address)] = "127.0.0.1:9570"
+class Config(Rig, Addresses):
     state_dir: RelativePath = Field(default_factory=_default_state_dir, validate_default=True)
-    keys: RelativePath | None = None
-    """A folder from `broomd keys`. With it every client needs a listed key, and HTTP the token."""
-    key: RelativePath | None = None
-    """On another machine: the client's key file, for the commands that reach the daemon from there."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     cube: CubeSettings = Field(default_factory=CubeSettings)
     detection: DetectionSettings | None = None
@@ -182,16 +136,6 @@ class Config(Rig):
         if not isinstance(given, dict):
             return given
         return given | {key: {} for key in ("record", "water") if given.get(key, False) is None}
-
-    def client_key(self) -> Path | None:
-        return self.key or (self.keys / "operator.key" if self.keys else None)
-
-    def exposed(self) -> str | None:
-        """Why a daemon may not run with this, if it may not."""
-        for name in ("lines", "results", "control", "http"):
-            if self.keys is None and not is_local(address := getattr(self, name)):
-                return f"{name}: {address} is not a loopback address. Any other needs keys: see `broomd keys`"
-        return None
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

@@ -13,7 +13,7 @@ from broomd.stages.segmentation.files import write_segmentation
 from broomd_sensors.arrays import Array
 from broomd_sensors.atomic import write_atomically
 from broomd_sensors.envi.writer import write_envi
-from broomd_sensors.protocol import plain
+from broomd_sensors.headers import plain
 
 _MAX_BOXES = 100
 _MAX_PICTURED_LAYERS = 6

@@ -11,7 +11,7 @@ from broomd.client import Message
 from broomd.wording import printable, safe_name, scan_text
 from broomd_sensors.envi.writer import EnviWriter
 from broomd_sensors.errors import InputError
-from broomd_sensors.protocol import plain
+from broomd_sensors.headers import plain
 
 DEFAULT_TOPICS = ("map.", "summary.", "objects", "epoch", "scan", "alarm")
 _FAMILIES = ("line.", "cube.reflectance", "status", *DEFAULT_TOPICS)

@@ -6,7 +6,7 @@ from pathlib import Path
 import zmq
 
 from broomd_sensors.errors import InputError
-from broomd_sensors.protocol import DEFAULT_LINES
+from broomd_sensors.headers import DEFAULT_LINES
 from broomd_sensors.text import read_text
 
 _MAX_KEY_BYTES = 4096

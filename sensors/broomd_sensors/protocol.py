@@ -5,34 +5,21 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, cast
 
-import msgpack
 import numpy as np
 
 from broomd_sensors.arrays import Array
 from broomd_sensors.description import Description, Kind, Units
 from broomd_sensors.envi.header import DATA_TYPES, MAX_BANDS, MAX_LINE_VALUES, MAX_SAMPLES
+from broomd_sensors.headers import ProtocolError, pack_header, unpack_header
 from broomd_sensors.wavelengths import to_nanometres
 
-VERSION = 1
-MAX_HEADER_BYTES = 64 << 10
 MAX_ARRAY_BYTES = 64 << 20
 MAX_NAME_CHARACTERS = 256
 MAX_INDEX = 1 << 40
-DEFAULT_LINES = "tcp://127.0.0.1:5570"
-DEFAULT_RESULTS = "tcp://127.0.0.1:5571"
-DEFAULT_CONTROL = "tcp://127.0.0.1:5572"
 
 _DTYPES = {order + name: np.dtype(order + name) for name in DATA_TYPES.values() for order in "<>"}
 _DTYPES |= {"|u1": np.dtype("u1")}
 Position = dict[str, float]
-
-
-class ProtocolError(Exception):
-    """The sender's fault. `reason` is one of a few fixed words, fit for a metric's label."""
-
-    def __init__(self, reason: str, detail: str) -> None:
-        super().__init__(detail)
-        self.reason = reason
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,38 +66,6 @@ class End:
 
 
 Message = Start | Lines | End
-
-
-def pack_header(header: dict[str, Any]) -> bytes:
-    """Numbers that are not finite become nil, and NumPy's types plain ones."""
-    return msgpack.packb(plain({"v": VERSION, **header}))
-
-
-def plain(value: Any) -> Any:
-    """As msgpack and JSON can both carry it."""
-    if isinstance(value, str | int) or value is None:
-        return value
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
-    if isinstance(value, dict):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return plain(value.tolist()) if isinstance(value, np.ndarray | np.generic) else str(value)
-
-
-def unpack_header(frame: Any) -> dict[str, Any]:
-    if len(frame) > MAX_HEADER_BYTES:
-        raise ProtocolError("size", f"a header of {len(frame)} bytes is over the limit of {MAX_HEADER_BYTES}")
-    try:
-        header = msgpack.unpackb(frame)
-    except (ValueError, TypeError, msgpack.UnpackException):
-        header = None
-    if not isinstance(header, dict):
-        raise ProtocolError("header", "the header is not a msgpack map with string keys")
-    if type(header.get("v")) is not int or header["v"] != VERSION:
-        raise ProtocolError("version", f"'v' must be {VERSION}")
-    return header
 
 
 def array_fields(array: Array) -> dict[str, Any]:

@@ -85,7 +85,8 @@ class _Loader(yaml.SafeLoader):
         return node
 
 
-def load_yaml(model: type[Model], path: Path) -> Model:
+def load_yaml(model: type[Model], path: Path, alone: bool = True) -> Model:
+    """Unless `alone`, the file may hold other keys beside the model's."""
     try:
         given = yaml.load(read_text(path, MAX_YAML_BYTES), _Loader)
     except yaml.MarkedYAMLError as error:
@@ -93,4 +94,6 @@ def load_yaml(model: type[Model], path: Path) -> Model:
         raise InputError(f"{path}: line {line} is not valid YAML: {error.problem}.") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{path}: {error}.") from None
+    if isinstance(given, dict) and not alone:
+        given = {key: value for key, value in given.items() if key in model.model_fields}
     return validate(model, {} if given is None else given, path, path.absolute().parent)

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from broomd_sensors.description import Description
 from broomd_sensors.errors import InputError
-from broomd_sensors.protocol import End, Lines, ProtocolError, Start, decode, encode
+from broomd_sensors.headers import ProtocolError
+from broomd_sensors.protocol import End, Lines, Start, decode, encode
 from broomd_sensors.sender import LineSender
 from broomd_sensors.spans import Spans
 from harness import free_ports

@@ -32,13 +32,13 @@ class Switch(StrEnum):
 
 def reach(name: str, named: str | None, config: Path | None, key: Path | None) -> tuple[str, Path | None]:
     """The endpoint `name`, results or control, and the key for it."""
-    from broomd_sensors import protocol
+    from broomd_sensors import headers
 
     if config is None:
-        return named or getattr(protocol, f"DEFAULT_{name.upper()}"), key
-    from broomd.config import load_config
+        return named or getattr(headers, f"DEFAULT_{name.upper()}"), key
+    from broomd.addresses import load_addresses
 
-    settings = load_config(config)
+    settings = load_addresses(config)
     return named or getattr(settings, name), key or settings.client_key()
 
 

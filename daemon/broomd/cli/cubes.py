@@ -22,11 +22,15 @@ def info(
     listed: options.CubeList = None,
 ) -> None:
     """Show a cube's size, wavelengths and references."""
-    from broomd.config import load_config
     from broomd_sensors.capture import open_capture
     from broomd_sensors.envi.reader import open_envi
+    from broomd_sensors.rig import Rig
 
-    settings = load_config(config)
+    settings = Rig()
+    if config is not None:
+        from broomd.config import load_config
+
+        settings = load_config(config)
     for source in options.sources(cubes, dark, white, calibrated, listed):
         file = open_envi(source.cube)
         header, grid_nm = file.header, file.header.wavelengths_nm

@@ -1,5 +1,7 @@
 """The commands, and how their errors end."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -18,6 +20,8 @@ from broomd.cli import (
 )
 from broomd.threads import stop_spinning
 from broomd_sensors.errors import InputError
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 
 app = typer.Typer(
     help="Reflectance and live maps from push-broom hyperspectral cameras looking into water.",
@@ -54,6 +58,9 @@ app.add_typer(control.ctl, name="ctl")
 
 def main() -> None:
     stop_spinning()
+    # Looking for cycles among what imports make, and again at exit, is a fifth of a short command.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="broomd")
     except InputError as error:

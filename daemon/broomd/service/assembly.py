@@ -21,7 +21,8 @@ from broomd.stages.stage import LineScorer
 from broomd_sensors.arrays import Floats, Mask
 from broomd_sensors.correction import Correction
 from broomd_sensors.description import Description
-from broomd_sensors.protocol import MAX_INDEX, Lines, ProtocolError
+from broomd_sensors.headers import ProtocolError
+from broomd_sensors.protocol import MAX_INDEX, Lines
 
 REORDER_LINES = 32
 """A cube that lacks lines waits for them until the scan is this far past its end."""

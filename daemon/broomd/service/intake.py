@@ -10,7 +10,8 @@ from broomd.service.assembly import Station
 from broomd.service.scan import Scan
 from broomd_sensors.description import Description, Kind
 from broomd_sensors.errors import InputError
-from broomd_sensors.protocol import End, Lines, ProtocolError, Start, decode
+from broomd_sensors.headers import ProtocolError
+from broomd_sensors.protocol import End, Lines, Start, decode
 
 _MAX_LIVE_SCANS = 8
 _ABANDONED_S = 60.0

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from broomd_sensors.errors import InputError
-from broomd_sensors.protocol import plain
+from broomd_sensors.headers import plain
 
 FORMAT_VERSION = 1
 TOPICS = ("objects", "epoch", "alarm", "scan")

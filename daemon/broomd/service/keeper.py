@@ -25,7 +25,7 @@ from broomd.version import VERSION
 from broomd_sensors.arrays import Array
 from broomd_sensors.atomic import hidden_sibling, write_atomically
 from broomd_sensors.envi.reader import open_envi
-from broomd_sensors.protocol import plain
+from broomd_sensors.headers import plain
 
 FORMAT_VERSION = 1
 LOG_NAME = "results.jsonl"

@@ -13,7 +13,8 @@ from broomd.jobs import Failure
 from broomd.service.journal import TOPICS, Journal
 from broomd.service.metrics import Metrics
 from broomd_sensors.arrays import Array
-from broomd_sensors.protocol import array_fields, pack_header
+from broomd_sensors.headers import pack_header
+from broomd_sensors.protocol import array_fields
 
 _ALARM_S = 60.0
 """An alarm is active this long after its last cause, so that a scrape or a glance cannot miss it."""

@@ -7,7 +7,8 @@ from broomd_sensors.correction import make_correction
 from broomd_sensors.description import Description
 from broomd_sensors.errors import InputError
 from broomd_sensors.fused import fused
-from broomd_sensors.protocol import Lines, ProtocolError
+from broomd_sensors.headers import ProtocolError
+from broomd_sensors.protocol import Lines
 from broomd_sensors.references import Averager, ReferenceSet
 
 

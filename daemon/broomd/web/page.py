@@ -23,7 +23,7 @@ from broomd.web.maps import Maps
 from broomd.web.teaching import Teaching
 from broomd_sensors.arrays import Floats
 from broomd_sensors.errors import InputError
-from broomd_sensors.protocol import plain
+from broomd_sensors.headers import plain
 from broomd_sensors.settings import Model, validate
 
 _STATIC = Path(__file__).with_name("static")

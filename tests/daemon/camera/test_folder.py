@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from broomd.addresses import host_and_port
 from broomd.client import RefusedError
-from broomd.config import host_and_port
 from broomd_sensors.envi.reader import open_envi
 from broomd_sensors.envi.writer import write_envi, write_header
 from camera_process import CameraProcess, light, run_light, write_config
