@@ -36,6 +36,6 @@ class Lessons:
 @dataclass(frozen=True)
 class Networks:
     graphs: Mapping[str, bytes]
-    """`cube` and `lines`."""
+    """`cube`, `lines`, and `spectra`, which is the line network for rows of cells."""
     weights: Mapping[str, Array]
     """From which training can go on. Arrays under other names may lie among them."""

@@ -94,6 +94,17 @@ class LineNetwork(nn.Module):
         return self.head(state)[:, :, 0]
 
 
+class SpectraScorer(nn.Module):
+    """The `spectra` graph: rows of cells [n, bands, columns] to logits [n, targets, columns]."""
+
+    def __init__(self, network: LineNetwork) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, spectra: Tensor) -> Tensor:
+        return self.network(self.network.departures(spectra))
+
+
 class LineScorer(nn.Module):
     """The `lines` graph: [n, camera bands, samples] to the likeliest target's score, [n, samples]."""
 
@@ -101,14 +112,14 @@ class LineScorer(nn.Module):
 
     def __init__(self, network: LineNetwork, binning: Tensor, cell_px: int) -> None:
         super().__init__()
-        self.network, self.cell_px = network, cell_px
+        self.spectra, self.cell_px = SpectraScorer(network), cell_px
         self.register_buffer("binning", binning)
 
     def forward(self, lines: Tensor) -> Tensor:
         cells = self.binning @ lines
         if self.cell_px > 1:
             cells = functional.avg_pool1d(cells, self.cell_px, ceil_mode=True, count_include_pad=False)
-        logits = self.network(self.network.departures(cells)).amax(dim=1, keepdim=True)[:, None]
+        logits = self.spectra(cells).amax(dim=1, keepdim=True)[:, None]
         if self.cell_px > 1:
             # As an image it exports to one Resize; as a line, to some forty operators.
             logits = functional.interpolate(logits, scale_factor=(1.0, float(self.cell_px)), mode="bilinear")

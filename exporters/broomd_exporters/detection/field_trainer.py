@@ -62,9 +62,7 @@ class Trainer:
     ) -> Networks:
         """Train from the base weights, or on from `start`, which is left as it is."""
         cube, line = _fresh_networks(lessons, seed)
-        modules = nn.ModuleDict(
-            {"cube": cube, "lines": LineScorer(line, torch.tensor(lessons.binning), lessons.cell_px)}
-        )
+        modules = nn.ModuleDict({"cube": cube, "lines": line})
         spectra = torch.from_numpy(lessons.lines.inputs).mT
         if start:
             load_weights(modules, start.weights, _PREFIX)
@@ -78,7 +76,8 @@ class Trainer:
             progress(done * (1 - _LINE_SHARE))
         for done in self._steps(line, _batches(lines, _LINES_A_STEP, rng), steps, line_rate):
             progress(1 - (1 - done) * _LINE_SHARE)
-        return Networks(_graphs(modules, lessons, start), weights_of(modules, _PREFIX))
+        scorer = LineScorer(line, torch.tensor(lessons.binning), lessons.cell_px)
+        return Networks(_graphs(cube, scorer, lessons, start), weights_of(modules, _PREFIX))
 
     def _steps(
         self, network: nn.Module, batches: Iterator[list[torch.Tensor]], steps: int, rate: float
@@ -125,15 +124,23 @@ def _batches(data: Labelled, size: int, rng: np.random.Generator) -> Iterator[li
             ]
 
 
-def _graphs(modules: nn.ModuleDict, lessons: Lessons, start: Networks | None) -> dict[str, bytes]:
+def _graphs(
+    cube: CubeNetwork, scorer: LineScorer, lessons: Lessons, start: Networks | None
+) -> dict[str, bytes]:
     """Exported, or with the weights swapped into the graphs of `start`, which is many times quicker."""
-    lines = np.repeat(lessons.lines.inputs[:2].mT, lessons.cell_px, axis=2)[:, :, 1:]
-    examples = {
-        "cube": {"features": lessons.scenes.inputs[:1].transpose(0, 3, 1, 2).astype(np.float32)},
-        "lines": {"lines": (lessons.binning > 0).T @ lines},
+    features = lessons.scenes.inputs[:1].transpose(0, 3, 1, 2).astype(np.float32)
+    spectra = np.ascontiguousarray(lessons.lines.inputs[:2].mT)
+    lines = (lessons.binning > 0).T @ np.repeat(spectra, lessons.cell_px, axis=2)[:, :, 1:]
+    parts = {
+        "cube": (cube, {"features": features}, "logits"),
+        "spectra": (scorer.spectra, {"spectra": spectra}, "logits"),
+        "lines": (scorer, {"lines": lines}, "scores"),
     }
-    if start:
-        return {name: swap_weights(start.graphs[name], modules[name], examples[name]) for name in examples}
-    free = {"features": {2: "rows", 3: "columns"}, "lines": {0: "n", 2: "samples"}}
-    outputs = {"cube": ["logits"], "lines": ["scores"]}
-    return {name: export_graph(modules[name], examples[name], outputs[name], free) for name in examples}
+    free = {"features": {2: "rows", 3: "columns"}, "spectra": {0: "n", 2: "columns"}}
+    free["lines"] = {0: "n", 2: "samples"}
+    return {
+        name: swap_weights(start.graphs[name], module, example)
+        if start
+        else export_graph(module, example, [output], free)
+        for name, (module, example, output) in parts.items()
+    }

@@ -31,7 +31,7 @@ def bundle():
         Example(seen(TAUGHT_VALUES), {"red": RED_AT}, background),
         Example(seen(TAUGHT_VALUES, seed=1), {"green": GREEN_AT}, background),
     ]
-    return taught(examples, steps=200, adapt_steps=15)
+    return taught(examples, steps=300, adapt_steps=15)
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +67,10 @@ def test_the_manifest_holds_the_targets_and_the_full_settings(bundle):
         ("red", RED_AT.sum(), 0.5),
         ("green", GREEN_AT.sum(), 0.5),
     ]
-    assert bundle.manifest.settings.items() >= {"steps": 200, "cell_px": 2, "bands": 32}.items()
+    assert (
+        bundle.manifest.settings.items()
+        >= {"steps": 300, "line_weight": 0, "cell_px": 2, "bands": 32}.items()
+    )
 
 
 @pytest.mark.parametrize("through", [1.0, 0.35])
@@ -234,7 +237,8 @@ def test_three_real_pixels_among_values_below_zero_can_be_taught(shared):
         for name in ("panels.hdr", "panels_mask.hdr")
     )
     cube, truth = filled_cube(values, np.ones(mask[:, 0].shape, bool)), mask[:, 0] > 0
-    model = taught([example(cube, panel=truth)], steps=100)
+    model = taught([example(cube, panel=truth)], steps=250)
     scores = method.open_detector(model, "cpu").respond(cube, None).scores[0]
+    assert model.manifest.settings["line_weight"] == 0.25
     assert np.isfinite(scores).all()
     assert scores[truth].min() > np.quantile(scores, 0.97)

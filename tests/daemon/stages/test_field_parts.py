@@ -5,11 +5,12 @@ import pytest
 
 from broomd.cube import Origin
 from broomd.stages.detection.field.cells import Cells, band_weights, binned_lines, cells_of, cover_of
-from broomd.stages.detection.field.features import Signatures, features_of
+from broomd.stages.detection.field.features import Signatures, destriped, features_of
 from broomd.stages.detection.field.material import stored_material, taught_material
 from broomd.stages.detection.field.motion import Motion, stationary_lines
 from broomd.stages.detection.field.murk import measured_water
 from broomd.stages.detection.field.pretraining import pretrained_weights
+from broomd.stages.detection.field.scrutiny import scrutinised
 from broomd.stages.detection.field.sounding import Sounding
 from broomd.stages.detection.field.staging import staged
 from broomd.stages.detection.method import Example
@@ -47,6 +48,23 @@ def test_each_further_target_adds_a_run_of_channels_after_the_shared_ones():
         for t in ([RED], [RED, GREEN])
     )
     assert two.shape[-1] - one.shape[-1] == one.shape[-1] - SHARED_CHANNELS
+
+
+def test_stripes_and_flicker_are_taken_out_and_an_object_is_left():
+    rng, picture = np.random.default_rng(0), disc((48, 48), 20, 20, 6).astype(np.float32)
+    faults = np.float32(rng.normal(0, 0.2, 48) + rng.normal(0, 0.2, (48, 1)))
+    left = destriped((picture + faults)[..., None])[..., 0] - picture
+    assert left.std() < 0.6 * faults.std()
+    assert abs(left[picture > 0].mean()) < 0.1
+
+
+def test_a_patch_that_fades_out_is_pressed_and_one_sharp_cell_stands():
+    lines, samples = np.ogrid[:40, :40]
+    logits = np.float32(1 - 0.2 * np.hypot(lines - 12, samples - 12))
+    logits[35, 35] = 1
+    kept = scrutinised(logits, 0.0, usual_cells=1, least_outline=0.8, visible=True)
+    assert np.argwhere(kept >= 0).tolist() == [[35, 35]]
+    assert kept[12, 12] > kept[12, 15] > kept[12, 25]
 
 
 def test_made_floors_hold_neither_targets_nor_doubtful_pixels():

@@ -48,9 +48,9 @@ class Trail:
 
 class FieldDetector:
     def __init__(self, bundle: Bundle, device: Device) -> None:
-        self._settings, self._cell_px = stored_settings(bundle.manifest)
+        self._settings, self._cell_px, line_weight = stored_settings(bundle.manifest)
         self._binning, self._material = bundle.arrays["binning"], stored_material(bundle.arrays)
-        self._scorer = Scorer(bundle.graphs["cube"], self._material.signatures, device)
+        self._scorer = Scorer(bundle.graphs, self._material.signatures, line_weight, device)
         self._taught = sounding_of(self._material.scenes[0].cells)
         self._usual_cells = [target.area_px / self._cell_px**2 for target in bundle.manifest.targets]
         self._reflectance = bundle.manifest.scale.units == "reflectance"
@@ -151,6 +151,6 @@ def _in_pixels(coarse: Floats, cell_px: int, trail: Trail, lines: int, samples: 
     logits = fine[:, start : start + lines]
     if trail.last_logits is not None:
         # The last cube was scored without seeing these lines. What that changed is faded in, not stepped.
-        fade = np.linspace(1, 0, 2 * cell_px + 2, dtype=np.float32)[1:-1][:lines, None]
+        fade = np.linspace(1, 0, 4 * cell_px + 2, dtype=np.float32)[1:-1][:lines, None]
         logits[:, : len(fade)] += (trail.last_logits - fine[:, start - 1])[:, None] * fade
     return logits

@@ -12,7 +12,14 @@ from broomd.stages.detection.field.detector import FieldDetector
 from broomd.stages.detection.field.features import Signatures
 from broomd.stages.detection.field.lessons import made_lessons
 from broomd.stages.detection.field.material import Material, Scene, stored_material, taught_material
-from broomd.stages.detection.field.murk import MAX_DEPTH, Water, measured_water, random_water, submerged
+from broomd.stages.detection.field.murk import (
+    CLEAR_SHARE,
+    MAX_DEPTH,
+    Water,
+    measured_water,
+    random_water,
+    submerged,
+)
 from broomd.stages.detection.field.scoring import Scorer
 from broomd.stages.detection.field.settings import FieldSettings, stored_settings
 from broomd.stages.detection.field.sounding import sounding_of
@@ -32,6 +39,8 @@ _LEAST_CELLS = 2.5
 """The smallest taught object is at least this wide."""
 _SPECK = 0.005
 """Marks of less than this share of the usual object are taken for slips of the hand."""
+_FINE_LINE_WEIGHT, _FINE_CLEAR_SHARE = 0.25, 0.45
+"""Where a cell is one pixel, a target has little outline, so its spectrum must count for more."""
 _MOST_SCENES = 4000
 """About 1 GB of lessons."""
 _MEASURED_SHARE = 0.75
@@ -51,14 +60,16 @@ def teach(
     cell_px = settings.cell_px or max(
         1, round(min(min(usual**0.5 / _USUAL_CELLS, least**0.5 / _LEAST_CELLS) for usual, least in sizes))
     )
+    line_weight, clear_share = (_FINE_LINE_WEIGHT, _FINE_CLEAR_SHARE) if cell_px == 1 else (0.0, CLEAR_SHARE)
+    line_weight = line_weight if settings.line_weight is None else settings.line_weight
     binning = band_weights(manifest.bands, settings.bands)
     material = taught_material(examples, names, binning, cell_px)
     if not material.floors:
         raise InputError(
             "the masks leave no background to learn from. Mark less, or teach from a wider scan."
         )
-    rng = np.random.default_rng(seed)
-    make_scene = _scene_maker(material, lambda: random_water(material.signatures.floors[0], rng), rng)
+    rng, floor = np.random.default_rng(seed), material.signatures.floors[0]
+    make_scene = _scene_maker(material, lambda: random_water(floor, rng, clear_share), rng)
     lessons = made_lessons(
         make_scene,
         _scene_count(settings.steps),
@@ -79,9 +90,9 @@ def teach(
         for name, (usual, least) in zip(names, sizes, strict=True)
     )
     update = {
-        "settings": settings.model_copy(update={"cell_px": cell_px}).model_dump(mode="json"),
+        "settings": settings.model_dump(mode="json") | {"cell_px": cell_px, "line_weight": line_weight},
         "targets": targets,
-        "notes": {"seed": seed, "separation": separation(*_taught_scores(material, networks))},
+        "notes": {"seed": seed, "separation": separation(*_taught_scores(material, networks, line_weight))},
     }
     arrays = {"binning": binning, **material.as_arrays(), **networks.weights}
     return Bundle(manifest.model_copy(update=update), networks.graphs, arrays)
@@ -97,7 +108,7 @@ def adapt(taught: Bundle, current: Bundle, cube: Cube, trainer: Any) -> Bundle:
     Only the water is taken from the cube, and never a pixel, so nothing in it can be learnt as a target.
     Training always starts from the taught weights, so no number of epochs can wear them down.
     """
-    settings, cell_px = stored_settings(taught.manifest)
+    settings, cell_px, line_weight = stored_settings(taught.manifest)
     material, binning, notes = stored_material(taught.arrays), taught.arrays["binning"], taught.manifest.notes
     if not cube.valid.any():
         raise RejectedError("the cube has no valid pixel to measure the water by")
@@ -114,7 +125,9 @@ def adapt(taught: Bundle, current: Bundle, cube: Cube, trainer: Any) -> Bundle:
     lessons = made_lessons(_scene_maker(material, water, rng), count, binning, cell_px, lambda done: None)
     start = Networks(taught.graphs, taught.arrays)
     networks = trainer.fit(lessons, settings.adapt_steps, notes["seed"], lambda done: None, start)
-    check_held_out(*_taught_scores(material, networks), notes["separation"], settings.max_check_loss)
+    check_held_out(
+        *_taught_scores(material, networks, line_weight), notes["separation"], settings.max_check_loss
+    )
     return Bundle(taught.manifest, networks.graphs, {**taught.arrays, **networks.weights})
 
 
@@ -135,9 +148,9 @@ def _sizes_px(name: str, examples: Sequence[Example]) -> tuple[int, int]:
     return usual, int(areas[areas >= _SPECK * usual].min())
 
 
-def _taught_scores(material: Material, networks: Networks) -> tuple[Floats, Floats]:
+def _taught_scores(material: Material, networks: Networks, line_weight: float) -> tuple[Floats, Floats]:
     """The logits of the taught scans' [target] and [background] cells. No lesson shows them unaltered."""
-    scorer, target, background = Scorer(networks.graphs["cube"], material.signatures), [], []
+    scorer, target, background = Scorer(networks.graphs, material.signatures, line_weight), [], []
     for scene in material.scenes:
         logits = scorer.logits(scene.cells).transpose(1, 2, 0)
         target.append(logits[(scene.cover > 0) & (scene.cover >= 0.5 * scene.cover.max(axis=(0, 1)))])

@@ -23,6 +23,7 @@ from broomd_sensors.arrays import Floats
 
 MAX_DEPTH = 3.0
 """Optical depth to the floor, beyond that of the taught scans: 5% of the floor's contrast is left."""
+CLEAR_SHARE = 0.15
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,10 @@ class Water:
     """The deviation in one cell and band, as a share of the mean level."""
 
 
-def random_water(floor: Floats, rng: np.random.Generator) -> Water:
-    """Over a floor of spectrum `floor` [bands]."""
+def random_water(floor: Floats, rng: np.random.Generator, clear_share: float = CLEAR_SHARE) -> Water:
+    """Over a floor of spectrum `floor` [bands]. With the chance `clear_share`, it is the taught water."""
     bands, level = len(floor), _level(floor)
-    clear = rng.random() < 0.15
+    clear = rng.random() < clear_share
     depth = 0.0 if clear else MAX_DEPTH * rng.random() ** 1.4
     brightest = _brightest_veil(level) / level
     dimmest = rng.choice([0.6, brightest / 2.5])

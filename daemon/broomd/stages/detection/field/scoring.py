@@ -1,7 +1,10 @@
-"""Cells in, logits out: the features and the cube network together."""
+"""Cells in, logits out: the features and the networks together."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
+from broomd.cube import broad_band_weights
 from broomd.stages.detection.field.cells import Cells
 from broomd.stages.detection.field.features import Signatures, features_of
 from broomd_exporters.runtime import Device, Graph
@@ -15,11 +18,22 @@ _MOST_CELLS_TURNED = 320 * 320
 
 
 class Scorer:
-    def __init__(self, graph: bytes, signatures: Signatures, device: Device = "cpu") -> None:
-        self._graph, self._signatures = Graph(graph, device), signatures
+    def __init__(
+        self, graphs: Mapping[str, bytes], signatures: Signatures, line_weight: float, device: Device = "cpu"
+    ) -> None:
+        self._graph, self._signatures = Graph(graphs["cube"], device), signatures
+        self._line_graph = Graph(graphs["spectra"], device) if line_weight else None
+        self._line_weight = line_weight
 
     def logits(self, cells: Cells) -> Floats:
         """[targets, rows, columns]"""
+        logits = self._cube_logits(cells)
+        if self._line_graph is None:
+            return logits
+        spectra = broad_band_weights(cells.values.shape[-1]) @ cells.values.mT
+        return logits + self._line_weight * (self._line_graph(spectra=spectra)[0].swapaxes(0, 1) - logits)
+
+    def _cube_logits(self, cells: Cells) -> Floats:
         rows, columns = cells.valid.shape
         features = features_of(cells, self._signatures).transpose(2, 0, 1)
         padding = [(0, max(_FEWEST_CELLS - size, -size % STRIDE_CELLS)) for size in (rows, columns)]

@@ -26,12 +26,12 @@ def scrutinised(
     Where the water is not `visible`, being sure does not excuse a patch.
     """
     above = (logits >= threshold).astype(np.uint8)
-    if not least_outline or not above.any() or min(logits.shape) < 2:
+    if not least_outline or not above.any():
         return logits
     count, labels = cv2.connectedComponents(above)
     patches, edge = labels.astype(int), cv2.erode(above, _CROSS) < above
     area, length = (np.bincount(each.ravel(), minlength=count) for each in (patches, patches[edge]))
-    fall = np.bincount(patches[edge], np.hypot(*np.gradient(logits))[edge], count)
+    fall = np.bincount(patches[edge], (logits - cv2.erode(logits, _CROSS))[edge], count)
     excess = np.bincount(patches.ravel(), logits.ravel() - threshold, count)
     small = area < _SMALL * usual_cells
     small[patches[-1]] = False  # the next cube may show the rest of it
