@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/broomd demo --headless
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed
 	$(BIN)/ruff check .

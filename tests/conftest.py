@@ -6,6 +6,8 @@ from hypothesis import settings
 from broomd.threads import stop_spinning
 
 stop_spinning()
+# Tests run two at a time, and adaptation gets only the time that they leave.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 

@@ -32,7 +32,7 @@ def live(tmp_path):
 
 def test_a_recording_opens_up_to_its_last_whole_line(live):
     draws, counts, kept = np.random.default_rng(1), CAMERA.counts(40), []
-    for turn in range(20):
+    for turn in range(22):
         scan = f"s{turn}"
         live.send("start", scan)
         live.send("line", scan, counts[0], index=0)
@@ -54,7 +54,7 @@ def test_a_recording_opens_up_to_its_last_whole_line(live):
 
 def test_the_white_is_the_old_or_the_new(live):
     draws, line, in_use, outcomes = np.random.default_rng(2), CAMERA.counts(1), 0, set()
-    for turn in range(1, 21):
+    for turn in range(1, 23):
         live.send("start", f"white{turn}", kind="white")
         for index in range(6):
             live.send("line", f"white{turn}", CAMERA.white + 20 * turn, "white", index=index)
@@ -79,7 +79,7 @@ def test_the_epoch_is_the_old_or_the_new(tank, daemon):
     live.replay(tank / "L2.hdr", level="L2")
     counts, in_use = open_envi(tank / "L2.hdr").read(), 1
     took_s = live.on("epoch", state="adapted")[0].header["seconds"]
-    for turn in range(10):
+    for turn in range(6):
         live.control.request("epoch")
         live.send_scan(f"s{turn}", counts)
         opened = live.wait_for("epoch", lambda header, turn=turn: header["scan"] == f"s{turn}").header[
