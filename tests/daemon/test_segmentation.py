@@ -196,7 +196,8 @@ def test_segment_writes_a_classification_without_loading_torch(model, tmp_path):
     cube.values[7] = np.nan
     codes[7] = 0
     (tmp_path / "short.yaml").write_text("cube: {lines: 16}\ncrop: {samples: [4, 40]}")
-    script = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules)); from broomd.cli.main import main; main()"
+    script = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules))\n"
+    script += "from broomd.cli.main import main; main()"
     arguments = [written(tmp_path / "a.hdr", cube), "--model", model, "--config", tmp_path / "short.yaml"]
     done = subprocess.run(
         [sys.executable, "-c", script, "segment", *arguments, "--out", tmp_path],
