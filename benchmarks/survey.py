@@ -83,7 +83,8 @@ class Survey:
                 header = message.header
                 if message.topic == "epoch":
                     self.epochs += header["state"] == "opened"
-                    self.adaptations_s += [header["seconds"]] * (header["state"] == "adapted")
+                    if header["state"] == "adapted":
+                        self.adaptations_s.append(header["seconds"])
                     continue
                 last = int(header["scan"][1:]) * self._length + header["first_line"] + header["lines"] - 1
                 if message.topic == "map.detection" and last not in drafted:
