@@ -40,11 +40,12 @@ def rows(folder, minutes=10.0, lines_per_s=None):
 def soak_rows(folder, minutes=30.0):
     """Small cubes, so that there are thousands; the water keeps changing, and clearing again."""
     folder, side, rate = folder / "small", 100, 200
-    prepare(folder, side, side, np.linspace(452.8, 692.2, 60), {})
+    profile = {"samples": side, "bands": 60, "wavelengths_nm": np.linspace(452.8, 692.2, 60).tolist()}
+    prepare(folder, side, side, np.array(profile["wavelengths_nm"]), {})
     count = round(60 * minutes * rate / (_SCAN_CUBES * side))
     levels = [LEVELS[number // 10 % len(LEVELS)] for number in range(count)]
     with running(
-        folder, sensor={}, crop={}, cube={"lines": side}, record={}, **every_stage(folder)
+        folder, sensor={"profile": profile}, crop={}, cube={"lines": side}, record={}, **every_stage(folder)
     ) as daemon:
         seen = Survey(daemon, folder, levels, side, rate)
     ran = f"{seen.seconds / 60:.0f} min: {count} scans, {count * _SCAN_CUBES} cubes, {seen.epochs} epochs"
