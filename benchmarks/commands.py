@@ -20,6 +20,7 @@ GROWTH_COLUMNS = ("", *(f"{lines} × {samples}" for lines, samples in _SIZES), "
 _PLAIN_NUMPY = """
 import sys, numpy as np
 raw, dark, white = (np.fromfile(path, "<u2").reshape(-1, 462, 1600) for path in sys.argv[1:4])
+np.seterr(all="ignore")
 dark, white = dark.mean(axis=0, dtype=np.float32), white.mean(axis=0, dtype=np.float32)
 ((raw - dark) / (white - dark)).tofile(sys.argv[4])
 """

@@ -52,11 +52,6 @@ class Correction:
     kernel: Callable[[Array, Array, int, Floats, Floats, Floats], Array] | None = None
     """A compiled `_scale` for uint16 counts, from `broomd_sensors.fused`."""
 
-    @property
-    def raw_window(self) -> Window:
-        """The part of a raw line that is read."""
-        return self.window
-
     def apply(self, raw: Array, out: Floats | None = None) -> tuple[Floats, Mask]:
         """The camera's lines to float32 [lines, bands, samples], and which of [lines, samples] are valid.
 
@@ -123,10 +118,6 @@ class StraightenedCorrection(Correction):
     source: Correction
     """Unbinned, and with the bands just outside the crop."""
     straightening: Straightening
-
-    @property
-    def raw_window(self) -> Window:
-        return self.source.window
 
     def apply(self, raw: Array, out: Floats | None = None) -> tuple[Floats, Mask]:
         window = self.window

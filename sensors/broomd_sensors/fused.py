@@ -1,6 +1,6 @@
-"""The correction's pass over the pixels as one compiled loop, for the daemon and for long files.
+"""The correction's pass over the pixels as one compiled loop, for the daemon.
 
-It gives the same bits as NumPy's four passes, which a short file finishes before numba has loaded.
+It gives the same bits as NumPy's four passes in half the time. A command would spend more on loading numba.
 numba's cache watches this file alone: touch it after a change to `reflectance`.
 """
 

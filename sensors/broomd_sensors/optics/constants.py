@@ -41,8 +41,6 @@ _SEA_BB_500_PER_M, _FRESH_BB_500_PER_M = 0.00144, 0.00111
 """Morel 1974."""
 _DISSOLVED_SLOPE_PER_NM = 0.015
 
-TABLED_NM = (float(_WATER_NM[0]), float(_WATER_NM[-1]))
-
 
 class Bands(NamedTuple):
     """All that the equations need to know of a band. Each field has the shape of the wavelengths."""
