@@ -106,7 +106,7 @@ class Survey:
         for index in (0, self._length // 2 + 7, self._length - 1):
             turn, at = divmod(index, len(stored))
             assert np.array_equal(recorded.read(index, index + 1)[0], stored[~at if turn % 2 else at])
-        shutil.rmtree(folder, ignore_errors=True)  # its last maps may still be on their way to it
+        shutil.rmtree(folder)
 
     def _probe(self):
         exposed = [row for row in self._daemon.get("/metrics")[1].splitlines() if not row.startswith("#")]

@@ -80,7 +80,10 @@ class Control:
         ledger = self._service.station.ledgers.find(scan, _field(request, "kind", str))
         if ledger is None:
             raise InputError(f"no scan '{scan}' is known. Give its name as 'scan'.")
-        reply(ledger.status())
+        status = ledger.status()
+        if status["state"] == "ended" and self._service.station.recorder.keeping(ledger.recordings):
+            status["state"] = "ending"
+        reply(status)
 
     def _latest(self, request: dict[str, Any], reply: Reply) -> None:
         latest, topic = self._service.station.publisher.latest, _field(request, "topic", str)

@@ -62,7 +62,8 @@ class Keeper:
         self._last_file = {header["scan"]: recorded} if recorded else {}
         if recorded is not None:
             size = sum(values.nbytes for values in maps.values())
-            self._recorder.keep(lambda: self._write(Path(recorded), job, header, maps, objects), size)
+            raw = Path(recorded)
+            self._recorder.keep(raw, lambda: self._write(raw, job, header, maps, objects), size)
 
     def _write(
         self,
@@ -75,9 +76,8 @@ class Keeper:
         from broomd.map_files import write_map
 
         folder = raw.parent / "results"
-        if not raw.exists():  # moved away already
-            return
-        (folder / "state").mkdir(parents=True, exist_ok=True)
+        for made in (folder, folder / "state"):  # and never the scan's own, if it has been moved away
+            made.mkdir(exist_ok=True)
         entry: dict[str, Any] = {"format_version": FORMAT_VERSION, "version": VERSION, "raw": raw.name}
         if job is not None:
             stem = f"{raw.stem}_line{header['first_line']}"

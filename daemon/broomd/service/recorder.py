@@ -34,6 +34,7 @@ class Recorder:
     def __init__(self, settings: RecordSettings | None, metrics: Metrics) -> None:
         self.fault: str | None = None
         """Why recording stopped, for the service to report."""
+        self.results_fault: str | None = None
         self.enabled = False
         self.bytes_per_s: float | None = None
         """While lines were last being written."""
@@ -45,6 +46,7 @@ class Recorder:
         """What `_written` may reach."""
         self._budget_limit: float = math.inf
         self._history: deque[tuple[float, int]] = deque(maxlen=_RATE_SYNCS)
+        self._keeping: deque[Path] = deque()
         self._open: set[Recording] = set()
         self._folders: deque[Path] = deque(maxlen=1000)
         if settings is not None:
@@ -110,14 +112,26 @@ class Recorder:
     def finish(self, recording: Recording) -> None:
         self._submit(partial(self._on, recording, partial(self._close, recording)))
 
-    def keep(self, write: Callable[[], None], size: int) -> None:
-        """Write about `size` bytes of results."""
+    def keep(self, raw: Path, write: Callable[[], None], size: int) -> None:
+        """Write about `size` bytes of results beside `raw`. If that fails, raw lines are still recorded."""
 
         def spend_and_write() -> None:
-            self._spend(size)
-            write()
+            try:
+                self._spend(size)
+                if raw.exists():
+                    write()
+            except Exception as error:
+                if raw.exists():  # or the operator has moved the scan away meanwhile
+                    self.results_fault = f"a result was not kept beside {raw}: {error}"
+            finally:
+                self._keeping.popleft()
 
+        self._keeping.append(raw)
         self._submit(spend_and_write, size)
+
+    def keeping(self, recordings: list[Recording]) -> bool:
+        """Whether results for any of these have yet to be written."""
+        return not {recording.path for recording in recordings}.isdisjoint(self._keeping.copy())
 
     def close(self) -> None:
         self._queue.put(None)

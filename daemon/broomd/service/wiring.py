@@ -173,6 +173,9 @@ class Service:
         fault, self.journal.fault = self.journal.fault, None
         if fault is not None:
             publisher.alarm("journal_incomplete", fault)
+        fault, recorder.results_fault = recorder.results_fault, None
+        if fault is not None:
+            publisher.alarm("results_not_kept", fault)
         left = recorder.minutes_left
         if (
             left is None

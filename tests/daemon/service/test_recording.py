@@ -9,7 +9,7 @@ import pytest
 from broomd.stage_state import load_state, save_state
 from broomd_sensors.envi.reader import open_envi
 from broomd_sensors.errors import InputError
-from harness import Camera, broomd, read_map
+from harness import Camera, broomd, read_map, until
 
 CAMERA = Camera()
 
@@ -148,3 +148,20 @@ def test_recording_that_fails_alarms_and_analysis_goes_on(daemon):
     assert live.finished()["processed"] == 5
     assert "recording stopped" in live.alarm("recording_failed")["message"]
     assert not live.control.status()["recording"]
+
+
+def test_results_that_cannot_be_kept_do_not_stop_the_recording(daemon):
+    live, counts = daemon(record={}, detection={"method": "rx"}, cube={"silence_s": 100}), CAMERA.counts(30)
+    live.send_references(CAMERA)
+    live.send("start")
+    live.send("line", array=counts, index=0)
+    until(lambda: next((live.folder / "scans").glob("*/s.hdr"), None)).with_name("results").touch()
+    live.send("end", lines=30)
+    assert "s.hdr" in live.alarm("results_not_kept")["message"]
+    live.send_scan("next", counts)
+    live.finished("next")
+    (folder,) = (live.folder / "scans").glob("*_next")
+    assert np.array_equal(open_envi(folder / "next.hdr").read(), counts)
+    assert np.array_equal(
+        read_map(folder / "results" / "next_line0.detection.hdr"), live.joined("map.detection", "next")
+    )
