@@ -18,7 +18,7 @@ _MAPS = ("map.detection", "map.segmentation", "map.water")
 
 
 def rows(folder, minutes=10.0, lines_per_s=None):
-    z, u = median(bare_loop(folder / "L0.npy", 4000)[0] for _ in range(RUNS)), timed_u()
+    u, z = timed_u(), median(bare_loop(folder / "L0.npy", 4000)[0] for _ in range(RUNS))
     rate = lines_per_s or _SHARE_OF_Z * z
     count = max(len(LEVELS), round(60 * minutes * rate / (_SCAN_CUBES * CUBE_LINES)))
     levels = [LEVELS[len(LEVELS) * number // count] for number in range(count)]

@@ -44,6 +44,7 @@ def u_seconds():
 
 
 def timed_u():
+    u_seconds()  # after a pause, the first run pays for fresh memory again
     return statistics.median(u_seconds() for _ in range(RUNS))
 
 

@@ -52,7 +52,7 @@ def models(tank, out):
 
 
 def state_and_recordings(tank, out, folder):
-    """After a model from the page, an epoch, a cropped recording in two cubes, and a stop with a cube waiting."""
+    """After a model from the page, an epoch, a cropped recording, and a stop with a cube waiting."""
     shelf = Shelf(out / "state" / "models")
     shutil.copytree(out / "field", shelf.folder / "taught-1")
     shelf.write(

@@ -34,7 +34,8 @@ class Origin:
     times_ns: dict[int, int] = field(default_factory=dict)
     """By scan line, where the lines had them."""
     positions: dict[int, dict[str, float]] = field(default_factory=dict)
-
+    patient: bool = False
+    """Its sender loses nothing by waiting."""
     recorded_in: str | None = None
     """The header of the file that holds all its raw lines, where the daemon recorded them."""
 
@@ -46,6 +47,7 @@ class Origin:
             first_sample=window.samples.start,
             sample_step=window.binning.samples,
             level=description.level,
+            patient=description.patient,
             units="reflectance" if description.is_reflectance else "calibrated",
         )
 

@@ -4,6 +4,7 @@ The daemon and the file commands both drive this: they take its jobs, get them d
 
 Final detection maps are made strictly in order, each under its own epoch's weights, so they wait while an
 epoch adapts. Meanwhile the daemon runs ahead on the old weights, and publishes those maps as not final.
+If the waiting cubes crowd a camera's lines, those maps become the final ones.
 """
 
 from collections.abc import Callable, Mapping
@@ -41,6 +42,9 @@ class _Entry:
     turbidity: float | None = None
     drafts: list[Object] | None = None
     """Its provisional objects, while a final map is owed."""
+    drafted_by: "_Running | None" = None
+    answered: bool = False
+    """It has all its results, and is kept only to adapt to."""
     failures: int = 0
 
 
@@ -77,11 +81,12 @@ class Pipeline:
         provisional: bool,
         next_object_id: int = 1,
         keep: Keep = lambda job, header, maps, objects: None,
+        answered: Callable[[HeldCube], None] = lambda cube: None,
     ) -> None:
-        """`release` is called with each cube once nothing more is owed for it."""
+        """Each cube goes to `answered` once it has all its results, and then to `release`."""
         self.stages = stage_names(config)
         self._outlet, self._release, self._provisional = outlet, release, provisional
-        self._keep = keep
+        self._keep, self._answered = keep, answered
         detection, self.epochs = config.detection, None
         if detection is not None and detection.model is not None:
             self.epochs = Epochs(detection.model, detection.epochs, epochs_root, outlet)
@@ -96,10 +101,6 @@ class Pipeline:
         self._running: _Running | None = None
         self._adapting: _Entry | None = None
         self._adaptation: Adapt | None = None
-
-    @property
-    def waiting(self) -> list[HeldCube]:
-        return [entry.cube for entry in self._entries]
 
     @property
     def adapting(self) -> bool:
@@ -146,7 +147,7 @@ class Pipeline:
         if not final and not self._provisional:
             return None
         state = self._draft_state if stage == "detection" and owed is not None else self._states.get(stage)
-        job = RunStage(stage, entry.cube, entry.serial, state, weights, entry.results)
+        job = RunStage(stage, entry.cube, entry.serial, state, weights, dict(entry.results))
         self._running = _Running(entry, job, self.epoch, final)
         return job
 
@@ -178,6 +179,26 @@ class Pipeline:
             entry.opening = None
         self._retire()
 
+    def stop_waiting(self) -> None:
+        """Memory is short. If cubes pile up behind an adaptation, make their provisional maps final."""
+        drafted = [entry for entry in self._entries if entry.drafts is not None]
+        piling = any(entry is not self._adapting and not entry.cube.origin.patient for entry in drafted)
+        if not (self.adapting and piling) or (self._running and self._running.stage == "detection"):
+            return
+        self._states["detection"] = self._draft_state
+        for entry in drafted:
+            self._settle(entry)
+        for entry in [e for e in self._entries if e.opening is not None and e is not self._adapting][:-1]:
+            self._drop_opening(entry, "merged")
+        self._retire()
+
+    def hand_back(self) -> list[HeldCube]:
+        """The cubes that are still owed results, for another pipeline. This one is finished with."""
+        for entry in self._entries:
+            if entry.answered:
+                self._release(entry.cube)
+        return [entry.cube for entry in self._entries if not entry.answered]
+
     def taught_epochs(self) -> Epochs:
         if self.epochs is None:
             raise InputError("there are no epochs without a taught model. Teach one, or set detection.model.")
@@ -185,12 +206,9 @@ class Pipeline:
 
     def roll_back(self, number: int | None) -> None:
         """Also calls off whatever is adapting or waiting to."""
-        epochs = self.taught_epochs()
-        epochs.roll_back(number)
+        self.taught_epochs().roll_back(number)
         for entry in self._entries:
-            if entry.opening is not None:
-                epochs.drop(entry.opening, "cancelled")
-                entry.opening = None
+            self._drop_opening(entry, "cancelled")
         self._adapting = self._adaptation = None
         self._retire()
 
@@ -199,17 +217,28 @@ class Pipeline:
 
     def _open_epoch(self) -> None:
         """Start adapting, if the next final map is the first of its epoch."""
-        entry = next(filter(self._owes_detection, self._entries), None)
+        entry = next((e for e in self._entries if e.opening or self._owes_detection(e)), None)
         if self.epochs is None or self.adapting or entry is None or entry.opening is None:
             return
         if any(later.opening is not None for later in self._entries if later.serial > entry.serial):
-            self.epochs.drop(entry.opening, "merged")  # the water has moved on already
+            self._drop_opening(entry, "merged")  # the water has moved on already
+        elif adaptation := self.epochs.begin(entry.opening, entry.cube):
+            self._adaptation, self._adapting = adaptation, entry
         else:
-            self._adaptation = self.epochs.begin(entry.opening, entry.cube)
-        if self._adaptation is None:
             entry.opening = None
-        else:
-            self._adapting = entry
+        if entry.answered and not self.adapting:
+            self._retire()
+            self._open_epoch()
+
+    def _drop_opening(self, entry: _Entry, outcome: str) -> None:
+        if self.epochs is not None and entry.opening is not None:
+            self.epochs.drop(entry.opening, outcome)
+            entry.opening = None
+
+    def _settle(self, entry: _Entry) -> None:
+        """The provisional map is the best that there will be."""
+        assert entry.drafted_by is not None
+        self._publish(entry, replace(entry.drafted_by, final=True), entry.results["detection"])
 
     def _succeeded(self, entry: _Entry, running: _Running, result: Result) -> None:
         stage, entry.failures = running.stage, 0
@@ -226,7 +255,7 @@ class Pipeline:
         if running.final:
             self._states[stage] = result.state
         else:
-            self._draft_state = result.state
+            self._draft_state, entry.drafted_by = result.state, running
         if result.line_scorer is not None:
             self.line_scorers[stage] = result.line_scorer, running.epoch
         entry.results[stage] = replace(result, state=None, line_scorer=None)
@@ -241,17 +270,14 @@ class Pipeline:
         self._outlet.alarm(
             "cube_refused" if failure.refused else "stage_failed", message, origin.scan, failure
         )
-        if running.again:  # the provisional map is the best that there will be
-            self._publish(entry, running, entry.results[stage])
+        if running.again:
+            self._settle(entry)
             return
         entry.todo.remove(stage)
         if stage == "turbidity" and failure.refused:
             entry.todo.remove("detection")
-        elif (
-            stage == "detection" and self.epochs is not None and entry is not self._adapting and entry.opening
-        ):
-            self.epochs.drop(entry.opening, "cancelled")
-            entry.opening = None
+        elif stage == "detection" and entry is not self._adapting:
+            self._drop_opening(entry, "cancelled")
 
     def _publish(self, entry: _Entry, running: _Running, result: Result) -> None:
         origin = entry.cube.origin
@@ -276,8 +302,13 @@ class Pipeline:
             self._keep(running.job, header, result.maps, objects)
 
     def _retire(self) -> None:
-        for entry in [
-            e for e in self._entries if not e.todo and e.drafts is None and e is not self._adapting
-        ]:
-            self._entries.remove(entry)
-            self._release(entry.cube)
+        for entry in [entry for entry in self._entries if not entry.todo]:
+            if entry.drafts is not None:  # of its results, only this one may be needed again
+                entry.results = {"detection": entry.results["detection"]}
+                continue
+            if not entry.answered:
+                entry.answered, entry.results, entry.drafted_by = True, {}, None
+                self._answered(entry.cube)
+            if entry.opening is None:
+                self._entries.remove(entry)
+                self._release(entry.cube)

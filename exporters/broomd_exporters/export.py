@@ -38,6 +38,17 @@ def torch_device(device: Device) -> torch.device:
     return torch.device("cpu")
 
 
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """For steps too small to share out. Sums are then also added in the same order on every machine."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def weights_of(module: nn.Module, prefix: str = "") -> dict[str, Array]:
     """Copies of the parameters and buffers, each named `prefix` + its name in the state_dict."""
     return {prefix + name: value.detach().cpu().numpy().copy() for name, value in module.state_dict().items()}

@@ -27,6 +27,8 @@ class Description:
     """The only samples that hold data, where a recording kept no others."""
     reflectance: bool = False
     """Calibrated values are known to be reflectance, and not on some scale of the user's own."""
+    patient: bool = False
+    """The sender loses nothing by waiting, so final maps always wait for their epoch's weights."""
 
     @property
     def is_reflectance(self) -> bool:

@@ -171,6 +171,7 @@ def _description(header: dict[str, Any]) -> Description:
         flip_calibration=header.get("flip_calibration") is True,
         samples_kept=None if samples is None else (samples[0], samples[1]),
         reflectance=header.get("reflectance") is True,
+        patient=header.get("patient") is True,
     )
 
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from broomd_sensors.capture import Capture
 from broomd_sensors.description import Description, Kind
@@ -26,7 +26,7 @@ def replay(
         for kind, file in capture.references:
             send_reference(sender, kind, file)
             yield file.name, kind, file.header.lines
-        sender.start(capture.scan, **asdict(capture.description))
+        sender.start(capture.scan, **asdict(replace(capture.description, patient=lines_per_s is None)))
         for lines in _paced(capture, lines_per_s):
             sender.send(
                 lines.values,

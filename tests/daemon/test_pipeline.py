@@ -41,8 +41,9 @@ class Bench:
     def alarm(self, code, message, scan=None, failure=None):
         self.alarms.append(code)
 
-    def add(self, scan, level=None):
-        self.pipeline.add(Cube(np.zeros((1, 1, 1)), np.ones((1, 1), bool), None, Origin(scan, level=level)))
+    def add(self, scan, level=None, **origin):
+        origin = Origin(scan, level=level, **origin)
+        self.pipeline.add(Cube(np.zeros((1, 1, 1)), np.ones((1, 1), bool), None, origin))
         self.work()
 
     def work(self, failing=None):
@@ -74,6 +75,60 @@ def test_cubes_flow_on_old_weights_and_final_maps_follow_in_order(tmp_path):
     bench.adapt()
     assert bench.maps[3:] == [("b", True, 1, 2), ("c", True, 1, 3)]
     assert (bench.epochs, bench.released) == ([(1, "opened"), (1, "adapted")], ["a", "b", "c"])
+
+
+def test_cubes_that_crowd_a_camera_keep_their_provisional_maps(tmp_path):
+    bench = Bench(tmp_path)
+    bench.add("a", "1")
+    bench.pipeline.stop_waiting()
+    assert bench.maps == [("a", False, 0, 1)]
+    for scan, level in ("b1", "c2", "d3"):
+        bench.add(scan, level)
+        bench.pipeline.stop_waiting()
+    assert [entry for entry in bench.maps if entry[1]] == [(s, True, 0, n) for n, s in enumerate("abcd", 1)]
+    assert bench.released == ["b", "c"]
+    for scan in "ad":
+        assert bench.adaptation.cube.origin.scan == scan
+        bench.adapt()
+    bench.add("e", "3")
+    assert bench.maps[8:] == [("e", True, 3, 5)] and sorted(bench.released) == list("abcde")
+    assert [event for event in bench.epochs if event[1] != "opened"] == [
+        (2, "merged"),
+        (1, "adapted"),
+        (3, "adapted"),
+    ]
+
+
+def test_a_patient_senders_cubes_wait_however_many_they_are(tmp_path):
+    bench = Bench(tmp_path)
+    for scan in "abc":
+        bench.add(scan, "1", patient=True)
+        bench.pipeline.stop_waiting()
+    bench.adapt()
+    assert [mark for _, final, mark, _ in bench.maps if final] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_cube_gets_one_final_map_in_order_and_every_epoch_an_outcome(tmp_path, seed):
+    bench, draws, scans = Bench(tmp_path), np.random.default_rng(seed), []
+    for step in draws.integers(0, 8, 40):
+        if step < 4:
+            scans.append(str(len(scans)))
+            bench.add(scans[-1], str(draws.integers(3)))
+        elif step == 4:
+            bench.pipeline.stop_waiting()
+        elif bench.adaptation is not None:
+            bench.adapt([None, Failure("died"), Failure("worse", refused=True)][step - 5])
+    while bench.adaptation is not None:
+        bench.adapt()
+    assert [(scan, count) for scan, final, _, count in bench.maps if final] == [
+        (s, int(s) + 1) for s in scans
+    ]
+    assert sorted(bench.released) == sorted(scans)
+    opened, ended = (
+        sorted(n for n, state in bench.epochs if (state == "opened") == which) for which in (True, False)
+    )
+    assert opened == ended
 
 
 def test_epochs_that_outrun_training_are_merged(tmp_path):

@@ -61,7 +61,9 @@ class Following:
         if status is None or status["state"] not in ("ending", "ended"):
             for kind, reference in self._capture.references:
                 link.send_reference(kind, reference)
-            link.sender.start(self._scan, sender=sender, **asdict(self._capture.description))
+            link.sender.start(
+                self._scan, sender=sender, **asdict(self._capture.description) | {"patient": True}
+            )
             try:
                 sent = self._follow(link, sender, sent, others_wait)
             except (InputError, OSError, SpoiltScanError):

@@ -92,6 +92,12 @@ class CubeStore:
     def held_bytes(self, on_disk: bool) -> int:
         return sum(buffer.size for buffer in self._used.values() if (buffer.descriptor is None) == on_disk)
 
+    @property
+    def crowded(self) -> bool:
+        """One more cube would pass the budget for memory."""
+        held = sum(buffer.size for buffer in self._used.values())
+        return held + self._last_size > self.settings.memory_gb * 1e9
+
     def take(self, size: int) -> Buffer:
         self._last_size = size
         fitting = [free for free in self._free if size <= free.size <= 2 * size]

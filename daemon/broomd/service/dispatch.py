@@ -42,7 +42,7 @@ class Dispatch:
         wake: Callable[[], None],
     ) -> None:
         config = self._config = candidate.config
-        self._publisher, self._metrics = station.publisher, station.metrics
+        self._publisher, self._metrics, self._store = station.publisher, station.metrics, station.store
         metrics, keeper = station.metrics, Keeper(config, station.recorder)
         self.pipeline = Pipeline(
             config,
@@ -52,6 +52,7 @@ class Dispatch:
             provisional=True,
             next_object_id=journal.last_object_id + 1,
             keep=keeper.keep,
+            answered=station.handover.answered,
         )
         self.providers: dict[str, str] | None = None
         """None until the weights in use are loaded."""
@@ -81,6 +82,8 @@ class Dispatch:
             if not self._called_off:
                 pipeline.finish_adaptation(done[0])
             self._called_off = False
+        if pipeline.adapting and self._store.crowded:
+            pipeline.stop_waiting()
         if self._cubes.busy_since is None and (job := pipeline.next_job()) is not None:
             self._revive(self._cubes)
             self._stage = job.stage if isinstance(job, RunStage) else None

@@ -28,7 +28,7 @@ class Handover:
         self._queue: deque[tuple[StoredCube, Iterator[int]] | str] = deque()
         self._due_at = 0.0
         self.owed: dict[StoredCube, Ledger | None] = {}
-        """Every cube from its sealing to its release, in order."""
+        """Every cube from its sealing to its last result, in order."""
 
     @property
     def busy(self) -> bool:
@@ -60,6 +60,9 @@ class Handover:
     def release(self, cube: HeldCube) -> None:
         assert isinstance(cube, StoredCube)
         self._store.release(cube)
+
+    def answered(self, cube: HeldCube) -> None:
+        assert isinstance(cube, StoredCube)
         if (ledger := self.owed.pop(cube)) is not None:
             self._ledgers.cube_done(ledger)
 

@@ -213,7 +213,7 @@ class Service:
         earlier, self.dispatch = self.dispatch, dispatch
         earlier.close()
         self._settle_objects()
-        for cube in earlier.pipeline.waiting:
+        for cube in earlier.pipeline.hand_back():
             dispatch.pipeline.add(cube)
 
     def _reload_on_signal(self) -> None:

@@ -1,6 +1,7 @@
 """Trains the field method's networks on scenes that are handed to it, and exports them."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from itertools import chain, islice
 
 import numpy as np
@@ -17,7 +18,14 @@ from broomd_exporters.detection.field_lessons import (
 )
 from broomd_exporters.detection.field_networks import CubeNetwork, LineNetwork, LineScorer
 from broomd_exporters.detection.field_optimiser import Muon
-from broomd_exporters.export import export_graph, load_weights, swap_weights, torch_device, weights_of
+from broomd_exporters.export import (
+    export_graph,
+    load_weights,
+    one_thread,
+    swap_weights,
+    torch_device,
+    weights_of,
+)
 from broomd_exporters.runtime import Device
 from broomd_sensors.arrays import Array
 
@@ -72,10 +80,12 @@ class Trainer:
         lines = lessons.lines._replace(inputs=line.departures(spectra).mT.contiguous().numpy())
         cube_rate, line_rate = (_ADAPT_RATE, _TEACH_RATE) if start else (_TEACH_RATE, _FRESH_RATE)
         rng = np.random.default_rng(seed)
-        for done in self._steps(cube, _batches(lessons.scenes, _SCENES_A_STEP, rng), steps, cube_rate):
-            progress(done * (1 - _LINE_SHARE))
-        for done in self._steps(line, _batches(lines, _LINES_A_STEP, rng), steps, line_rate):
-            progress(1 - (1 - done) * _LINE_SHARE)
+        # Adaptation gets scraps of each core, in which two threads would mostly wait for each other.
+        with one_thread() if start else nullcontext():
+            for done in self._steps(cube, _batches(lessons.scenes, _SCENES_A_STEP, rng), steps, cube_rate):
+                progress(done * (1 - _LINE_SHARE))
+            for done in self._steps(line, _batches(lines, _LINES_A_STEP, rng), steps, line_rate):
+                progress(1 - (1 - done) * _LINE_SHARE)
         scorer = LineScorer(line, torch.tensor(lessons.binning), lessons.cell_px)
         return Networks(_graphs(cube, scorer, lessons, start), weights_of(modules, _PREFIX))
 

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import torch
 
-from broomd_exporters.export import export_graph, torch_device
+from broomd_exporters.export import export_graph, one_thread, torch_device
 from broomd_exporters.runtime import Device
 from broomd_exporters.segmentation.compact import Compact
 from broomd_exporters.segmentation.hydro import open_encoder
@@ -38,9 +38,7 @@ def train(
             assert bands is not None
             network = SwinHamburger(open_encoder(recipe.encoder), bands, spectra, recipe)
         else:
-            # Its steps are too small to share out, and on one thread every machine adds in the same order.
-            restore.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(1)
+            restore.enter_context(one_thread())
             network = Compact(spectra, recipe)
         scenes, validation = ([_projected(scene, network) for scene in part] for part in (scenes, validation))
         history = Training(network.to(torch_device(device)), scenes, validation, recipe, run).fit()

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from broomd.cube import Origin
-from broomd.stages.detection.field.cells import Cells, band_weights, binned_lines, cells_of, cover_of
+from broomd.cube import Origin, broad_band_weights
+from broomd.stages.detection.field.cells import Cells, binned_lines, cells_of, cover_of
 from broomd.stages.detection.field.features import Signatures, destriped, features_of
 from broomd.stages.detection.field.material import stored_material, taught_material
 from broomd.stages.detection.field.motion import Motion, stationary_lines
@@ -17,14 +17,14 @@ from broomd.stages.detection.method import Example
 from broomd_exporters.detection.field_lessons import BASE_WEIGHTS, SHARED_CHANNELS
 from field_scenes import BANDS, FLOOR, GREEN, RED, clear_values, disc, example, seen
 
-ALL_BANDS = band_weights(BANDS, BANDS)
+ALL_BANDS = broad_band_weights(BANDS, BANDS)
 
 
 def test_a_cell_is_the_mean_of_its_valid_pixels_even_at_the_edge():
     valid = np.ones((7, 8), bool)
     valid[0, 0] = False
     cube = seen(clear_values((7, 8)), valid=valid)
-    cells = cells_of(cube, band_weights(BANDS, 12), 3)
+    cells = cells_of(cube, broad_band_weights(BANDS, 12), 3)
     assert cells.values.shape == (3, 3, 12)
     assert cells.values[0, 0, 0] == pytest.approx(cube.values[:3, :2, :3].mean(axis=1)[valid[:3, :3]].mean())
     assert cells.values[2, 2, 11] == pytest.approx(cube.values[6:, 22:, 6:].mean())

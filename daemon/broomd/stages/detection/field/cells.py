@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from broomd.cube import Cube
+from broomd.cube import Cube, band_means
 from broomd_sensors.arrays import Array, Floats, Mask
+from broomd_sensors.cores import over_lines
 
-_CHUNK_LINES = 32
-"""Lines binned at once: few enough that the product is still in the cache when it is pooled."""
+_CHUNK_PIXELS = 16_384
+"""Binned at once: few enough that the product is still in the cache when it is pooled."""
 
 
 @dataclass(frozen=True)
@@ -20,31 +21,30 @@ class Cells:
     """[rows, columns]"""
 
 
-def band_weights(bands: int, at_most: int) -> Floats:
-    """[binned bands, bands]: the means of equal runs of bands."""
-    count = min(bands, at_most)
-    member = np.arange(bands) * count // bands == np.arange(count)[:, None]
-    return (member / member.sum(axis=1, keepdims=True)).astype(np.float32)
-
-
 def binned_lines(cube: Cube, weights: Floats, cell_px: int) -> Floats:
-    """[lines, binned bands + 1, columns]: sums over each cell's valid samples and, last, their number."""
+    """[lines, binned bands + 1, columns]: sums over each cell's valid samples and, last, their number.
+
+    `weights` are `broad_band_weights`.
+    """
     lines, _, samples = cube.values.shape
     columns = -(-samples // cell_px)
     binned = np.empty((lines, len(weights) + 1, columns), np.float32)
-    chunk = np.zeros((_CHUNK_LINES, len(weights) + 1, columns * cell_px), np.float32)
     ones = np.ones(cell_px, np.float32)
-    for start in range(0, lines, _CHUNK_LINES):
-        span = slice(start, start + _CHUNK_LINES)
-        valid = cube.valid[span]
-        part = chunk[: len(valid)]
-        np.matmul(weights, cube.values[span], out=part[:, :-1, :samples])
-        part[:, -1, :samples] = 1
-        if not valid.all():
-            part[:, :, :samples] *= valid[:, None]
-        binned[span] = (
-            (part.reshape(-1, cell_px) @ ones).reshape(-1, *binned.shape[1:]) if cell_px > 1 else part
-        )
+
+    def bin_chunks(chunks: list[slice]) -> None:
+        scratch = np.zeros((*binned[chunks[0]].shape[:2], columns * cell_px), np.float32)
+        for span in chunks:
+            valid = cube.valid[span]
+            part = scratch[: len(valid)]
+            band_means(cube.values[span], part[:, :-1, :samples])
+            part[:, -1, :samples] = 1
+            rows, invalid = np.nonzero(~valid)
+            part[rows, :, invalid] = 0
+            binned[span] = (
+                (part.reshape(-1, cell_px) @ ones).reshape(-1, *binned.shape[1:]) if cell_px > 1 else part
+            )
+
+    over_lines(cube.values.shape, bin_chunks, _CHUNK_PIXELS)
     return binned
 
 

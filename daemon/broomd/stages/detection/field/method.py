@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from broomd.cube import Cube
+from broomd.cube import Cube, broad_band_weights
 from broomd.stages.detection.calibration import check_held_out, object_area_px, object_areas_px, separation
-from broomd.stages.detection.field.cells import band_weights, cells_of
+from broomd.stages.detection.field.cells import cells_of
 from broomd.stages.detection.field.detector import FieldDetector
 from broomd.stages.detection.field.features import Signatures
 from broomd.stages.detection.field.lessons import made_lessons
@@ -62,7 +62,7 @@ def teach(
     )
     line_weight, clear_share = (_FINE_LINE_WEIGHT, _FINE_CLEAR_SHARE) if cell_px == 1 else (0.0, CLEAR_SHARE)
     line_weight = line_weight if settings.line_weight is None else settings.line_weight
-    binning = band_weights(manifest.bands, settings.bands)
+    binning = broad_band_weights(manifest.bands, settings.bands)
     material = taught_material(examples, names, binning, cell_px)
     if not material.floors:
         raise InputError(
