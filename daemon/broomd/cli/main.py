@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 
 import typer
@@ -58,6 +59,7 @@ app.add_typer(control.ctl, name="ctl")
 
 def main() -> None:
     stop_spinning()
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # or it reads every package's metadata
     # Looking for cycles among what imports make, and again at exit, is a fifth of a short command.
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
