@@ -27,7 +27,8 @@ def rows(folder, minutes=10.0, lines_per_s=None):
     memory, waiting = np.array(seen.samples)[:, :2].T
     thirds = " / ".join(f"{part.max():.0f}" for part in np.array_split(waiting, 3))
     pace = f"{rate:,.0f} lines/s, {rate / z:.2f} Z (Z = {z:,.0f}), for {seen.seconds / 60:.1f} min"
-    yield "Rate", f"{pace}; all {seen.lines:,} lines recorded and mapped", f"{_SHARE_OF_Z} Z, none lost"
+    target = "none lost" if lines_per_s else f"{_SHARE_OF_Z} Z, none lost"
+    yield "Rate", f"{pace}; all {seen.lines:,} lines recorded and mapped", target
     yield "Longest that the sender was held up", f"{seen.late_s:.2f} s", ""
     yield "Most cubes waiting, in each third of the run", thirds, "not growing"
     yield "Peak memory", f"{memory.max():.2f} GB", "4 GB"

@@ -8,9 +8,13 @@ import numpy as np
 
 from broomd.config import Config
 from broomd.files import CubeFile, distinct_stems, open_cube_file
+from broomd.raw_file import Appender
 from broomd_sensors.capture import CORRECTED_KEY, Capture, Source, open_capture
 from broomd_sensors.envi.writer import EnviWriter, data_path_of
 from broomd_sensors.errors import InputError
+
+_CACHED_BYTES = 4e9
+"""A larger result would wait for the disk in any case, and is written faster past the page cache."""
 
 
 def correct_files(
@@ -54,8 +58,12 @@ def _write(file: CubeFile, path: Path) -> int:
     }
     lost = np.full((1, *window.shape), np.nan, np.float32)
     reached, invalid = file.span[0], 0
+    create = Appender if lost.nbytes * (file.span[1] - reached) > _CACHED_BYTES else None
     # One block is written while the next is read and corrected.
-    with EnviWriter(path, window.wavelengths_nm, fields) as writer, ThreadPoolExecutor(1) as background:
+    with (
+        EnviWriter(path, window.wavelengths_nm, fields, create) as writer,
+        ThreadPoolExecutor(1) as background,
+    ):
         writing: Future[None] = background.submit(lambda: None)
 
         def skip_to(index: int) -> int:

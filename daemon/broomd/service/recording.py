@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from broomd.service.raw_file import RawFile
+from broomd.raw_file import RawFile
 from broomd_sensors.arrays import Array
 from broomd_sensors.description import Description
 from broomd_sensors.envi.reader import read_header

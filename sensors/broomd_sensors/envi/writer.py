@@ -1,9 +1,9 @@
 """Writing ENVI files as their lines are made."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -46,6 +46,12 @@ def write_header(
     write_atomically(path, format_header(entries).encode())
 
 
+class Sink(Protocol):
+    def write(self, data: memoryview, /) -> object: ...
+
+    def close(self) -> None: ...
+
+
 class EnviWriter:
     """Appends lines to a BIL file, which takes its name only once it is whole.
 
@@ -53,7 +59,11 @@ class EnviWriter:
     """
 
     def __init__(
-        self, path: Path, wavelengths_nm: Floats | None = None, fields: Mapping[str, object] | None = None
+        self,
+        path: Path,
+        wavelengths_nm: Floats | None = None,
+        fields: Mapping[str, object] | None = None,
+        create: Callable[[Path], Sink] | None = None,
     ) -> None:
         self.fields = dict(fields or {})
         self._path = path
@@ -62,7 +72,7 @@ class EnviWriter:
         self._line: tuple[tuple[int, ...], np.dtype[Any]] | None = None
         path.parent.mkdir(parents=True, exist_ok=True)
         self._partial = hidden_sibling(path)
-        self._file = self._partial.open("wb")
+        self._file = create(self._partial) if create else self._partial.open("wb")
 
     def append(self, lines: Array) -> None:
         """Add [lines, bands, samples]."""

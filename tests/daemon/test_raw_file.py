@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from broomd.service.raw_file import RawFile
+from broomd.raw_file import Appender, RawFile
+from broomd_sensors.envi.reader import open_envi
+from broomd_sensors.envi.writer import EnviWriter
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -23,3 +25,11 @@ def test_any_order_of_writes_gives_the_file_and_a_crash_only_shortens_it(tmp_pat
     file.sync()
     file.close()
     assert path.read_bytes() == lines.tobytes()
+
+
+def test_an_envi_file_written_past_the_cache_reads_back(tmp_path):
+    values = np.random.default_rng(0).random((9, 301, 333), np.float32)
+    with EnviWriter(tmp_path / "a.hdr", create=Appender) as writer:
+        for block in np.split(values, [4, 5]):
+            writer.append(block)
+    assert np.array_equal(open_envi(tmp_path / "a.hdr").read(), values)

@@ -1,4 +1,4 @@
-"""A recording's data file. Large lines go straight to the disk, past the page cache.
+"""The data file of a recording, or of a huge result. Large lines go straight to the disk, past the page cache.
 
 Through the cache, a Pika XC2's lines cost more processor time than receiving, correcting and scoring them.
 """
@@ -70,6 +70,23 @@ class RawFile:
     def _let_go(self) -> None:
         self.flush()
         self._held = 0
+
+
+class Appender:
+    """A RawFile written from start to end, as `EnviWriter` does."""
+
+    def __init__(self, path: Path) -> None:
+        self._file, self._size = RawFile(path), 0
+
+    def write(self, data: memoryview) -> None:
+        self._file.write(self._size, np.asarray(data))
+        self._size += data.nbytes
+
+    def close(self) -> None:
+        try:
+            self._file.flush()
+        finally:
+            self._file.close()
 
 
 def _write_all(descriptor: int, position: int, data: Array) -> None:
