@@ -43,6 +43,8 @@ class Epochs:
         self._watch, self._level = Watch(baseline=self.store.seen.water), self.store.seen.level
         self._number = max(self.store.seen.number, *self.store.epochs)
         self._requested = False
+        self._put_off: str | None = None
+        """The reason of an epoch that is to open again, once no other is adapting."""
         self.turbidity: float | None = None
         for fault in self.store.faults:
             outlet.alarm("state_damaged", fault)
@@ -63,7 +65,9 @@ class Epochs:
             )
         self._requested = True
 
-    def observe(self, cube: HeldCube, water: dict[str, Any], begins_file: bool) -> Opening | None:
+    def observe(
+        self, cube: HeldCube, water: dict[str, Any], begins_file: bool, adapting: bool
+    ) -> Opening | None:
         """For each cube in order, with the measurement of its water."""
         self.turbidity = turbidity(water, self._clear)
         self._watch, changed = observe(self._watch, water)
@@ -78,10 +82,10 @@ class Epochs:
             "file": begins_file and self._entry.level_per_file,
             "water": changed and self._settings.automatic,
         }
-        reason = next((name for name, holds in reasons.items() if holds), None)
+        reason = next((name for name, holds in reasons.items() if holds), None if adapting else self._put_off)
         if reason is None or not self.adapts:
             return None
-        self._requested, self._number = False, self._number + 1
+        self._requested, self._put_off, self._number = False, None, self._number + 1
         if water and not changed:
             self._watch = Watch(baseline=water)
         epoch = Epoch(self._number, self._number, water, self._level)
@@ -121,12 +125,16 @@ class Epochs:
                 self.store.amend(opening.epoch)
             self._announce(opening, "measured")
 
+    def put_off(self, opening: Opening) -> None:
+        self._put_off = opening.reason
+        self._announce(opening, "merged")
+
     def drop(self, opening: Opening, outcome: str) -> None:
         self._announce(opening, outcome)
 
     def roll_back(self, number: int | None) -> None:
         epoch = self.store.roll_back(number)
-        self._requested = False
+        self._requested, self._put_off = False, None
         self._outlet.publish("epoch", {"epoch": epoch.number, "state": "rolled_back", "in_use": epoch.number})
 
     def _known_water(self, opening: Opening) -> Epoch | None:

@@ -188,8 +188,10 @@ class Pipeline:
         self._states["detection"] = self._draft_state
         for entry in drafted:
             self._settle(entry)
-        for entry in [e for e in self._entries if e.opening is not None and e is not self._adapting][:-1]:
-            self._drop_opening(entry, "merged")
+        for entry in self._entries:  # only one cube may stay, so a later one will open their epoch again
+            if entry.opening is not None and entry is not self._adapting:
+                self.taught_epochs().put_off(entry.opening)
+                entry.opening = None
         self._retire()
 
     def hand_back(self) -> list[HeldCube]:
@@ -246,7 +248,7 @@ class Pipeline:
             entry.todo.remove(stage)
         if stage == "turbidity" and self.epochs is not None:
             entry.opening = entry.opened = self.epochs.observe(
-                entry.cube, dict(result.summary), entry.begins_file
+                entry.cube, dict(result.summary), entry.begins_file, self.adapting
             )
             entry.turbidity = self.epochs.turbidity
             return

@@ -1,4 +1,4 @@
-"""The data file of a recording, or of a huge result. Large lines go straight to the disk, past the page cache.
+"""The data file of a recording or a huge result. Large lines go straight to the disk, past the page cache.
 
 Through the cache, a Pika XC2's lines cost more processor time than receiving, correcting and scoring them.
 """

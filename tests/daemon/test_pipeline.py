@@ -86,17 +86,13 @@ def test_cubes_that_crowd_a_camera_keep_their_provisional_maps(tmp_path):
         bench.add(scan, level)
         bench.pipeline.stop_waiting()
     assert [entry for entry in bench.maps if entry[1]] == [(s, True, 0, n) for n, s in enumerate("abcd", 1)]
-    assert bench.released == ["b", "c"]
-    for scan in "ad":
-        assert bench.adaptation.cube.origin.scan == scan
-        bench.adapt()
+    assert bench.released == ["b", "c", "d"]
+    bench.adapt()
     bench.add("e", "3")
-    assert bench.maps[8:] == [("e", True, 3, 5)] and sorted(bench.released) == list("abcde")
-    assert [event for event in bench.epochs if event[1] != "opened"] == [
-        (2, "merged"),
-        (1, "adapted"),
-        (3, "adapted"),
-    ]
+    bench.adapt()
+    assert bench.maps[8:] == [("e", False, 1, 5), ("e", True, 4, 5)] and bench.released[3:] == ["a", "e"]
+    ended = [event for event in bench.epochs if event[1] != "opened"]
+    assert ended == [(2, "merged"), (3, "merged"), (1, "adapted"), (4, "adapted")]
 
 
 def test_a_patient_senders_cubes_wait_however_many_they_are(tmp_path):

@@ -14,8 +14,8 @@ from broomd.service.children import kill, settle_in, spawn
 from broomd.service.pipe import Pipe
 
 Role = Literal["cube", "adaptation"]
-_CUBE_NICENESS = 10
-"""Lines get a core the moment that they need one; cubes get nearly all the rest."""
+_CUBE_NICENESS = 2
+"""Lines come first, but only just: cubes that a flood of lines starved would spill, which costs more."""
 
 
 class Worker:
