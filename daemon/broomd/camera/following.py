@@ -62,7 +62,7 @@ class Following:
             for kind, reference in self._capture.references:
                 link.send_reference(kind, reference)
             link.sender.start(
-                self._scan, sender=sender, **asdict(self._capture.description) | {"patient": True}
+                self._scan, sender=sender, **asdict(replace(self._capture.description, patient=True))
             )
             try:
                 sent = self._follow(link, sender, sent, others_wait)
