@@ -142,7 +142,8 @@ def reproduce(
 
     worst = 0.0
     for name, difference in differences(folder, out, user_code):
-        print(f"{name}: {f'differs by up to {difference:.3g}' if difference else 'identical'}")
+        verdict = "differs by up to" if difference > _REPRODUCED_WITHIN else "the same, within"
+        print(f"{name}: {f'{verdict} {difference:.3g}' if difference else 'identical'}")
         worst = max(worst, difference)
     if worst > _REPRODUCED_WITHIN:
         raise typer.Exit(1)

@@ -49,7 +49,7 @@ def open_encoder(source: str) -> Any:
         from transformers import Swinv2Config, Swinv2Model
     except ImportError:
         raise InputError(
-            "--encoder needs the transformers package. Run `pip install 'broomd[swin]'`, "
+            "--encoder needs the transformers package. Run `pip install transformers`, "
             "or leave --encoder out for the compact preset."
         ) from None
 

@@ -138,7 +138,7 @@ def _pipe(setup: Setup) -> list[Scan]:
 
     scene = Scene(setup.seed, physics, TARGETS[setup.target], (*clutter, *targets), joints)
     sensor = Sensor(setup.wavelengths_nm, setup.samples, physics, setup.seed)
-    # The water starts at about L1 and swings up to as much as L5 and back over tens of frames.
+    # The water starts at about L1 and swings up to about L4 and back over tens of frames.
     elapsed = np.arange(setup.lines) * pitch
     swing = np.sin(np.pi * elapsed / generator(setup.seed, "swing").uniform(30, 60)) ** 2
     water = (0.05 + 0.35 * swing) * np.exp(0.12 * curve((setup.seed, "water"), elapsed, 5.0))
