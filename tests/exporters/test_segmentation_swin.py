@@ -109,7 +109,7 @@ def test_hydro_comes_from_the_hub_and_a_failure_names_the_way_round(tiny, monkey
 
 def test_a_missing_extra_is_one_clear_error(monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(InputError, match=r"broomd\[swin\]"):
+    with pytest.raises(InputError, match=r"pip install transformers"):
         open_encoder("hydro")
 
 
