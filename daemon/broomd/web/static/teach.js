@@ -84,6 +84,7 @@ async function open() {
     say(outcome, "");
     notice(dialog, "Copying the last cube.");
     outlining.show(null);
+    edit(() => (taught = { lessons: [] })); // a choice made on the old list would be lost with it
     await readTaught();
     const cube = await post("freeze");
     if (cube.cube !== frozen?.cube) outlines = [];
