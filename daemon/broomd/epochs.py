@@ -127,7 +127,7 @@ class Epochs:
 
     def put_off(self, opening: Opening) -> None:
         self._put_off = opening.reason
-        self._announce(opening, "merged")
+        self.drop(opening, "merged")
 
     def drop(self, opening: Opening, outcome: str) -> None:
         self._announce(opening, outcome)

@@ -160,9 +160,8 @@ class Service:
             station.publisher.clear("reading_paused")
         elif "reading_paused" not in station.publisher.alarms:
             station.publisher.alarm("reading_paused", "waiting cubes fill cube.memory_gb and cube.spool_gb")
-        if (
-            station.publisher.newly_joined()
-        ):  # its first status tells a subscriber that it misses nothing more
+        # Its first status tells a subscriber that it misses nothing more.
+        if station.publisher.newly_joined():
             station.publisher.publish("status", self.status())
         if now >= self._status_at:
             self._status_at = now + _STATUS_S
